@@ -1,0 +1,1 @@
+"""Find each harness's records and processes, and turn them into harness-neutral ledgers."""

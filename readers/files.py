@@ -1,0 +1,140 @@
+"""Careful access to files that belong to other programs."""
+
+from __future__ import annotations
+
+import codecs
+import json
+import os
+import stat
+from collections.abc import Callable, Iterator
+from typing import BinaryIO, Generic, TypeVar
+
+import msgspec
+
+T = TypeVar("T")
+
+MAX_DOCUMENT_BYTES = 256 << 20
+MAX_FOLDER_DEPTH = 16
+# msgspec's and tomllib's errors are ValueErrors; nesting that is too deep is a RecursionError.
+MALFORMED = (ValueError, RecursionError)
+UNREADABLE = (OSError, *MALFORMED)
+
+
+def explain(error: BaseException) -> str:
+    """The cause in a few words, without quoting the file."""
+    if isinstance(error, OSError) and error.strerror:
+        return error.strerror
+    if isinstance(error, RecursionError):
+        return "nested too deeply"
+    if isinstance(error, json.JSONDecodeError | UnicodeError):
+        return "not valid JSON in UTF-8"
+    return str(error)
+
+
+def open_regular(path: str) -> BinaryIO:
+    """Open without ever waiting on a pipe or device that has a record's name."""
+    file = open(path, "rb", buffering=0, opener=_open_without_blocking)  # noqa: SIM115
+    if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+        file.close()
+        raise OSError("not a regular file")
+    return file
+
+
+def _open_without_blocking(path: str, flags: int) -> int:
+    return os.open(path, flags | getattr(os, "O_NONBLOCK", 0))
+
+
+def read_bytes(path: str) -> bytes:
+    with open_regular(path) as file:
+        if os.fstat(file.fileno()).st_size > MAX_DOCUMENT_BYTES:
+            raise OSError(f"larger than the {MAX_DOCUMENT_BYTES >> 20} MiB limit")
+        return file.read().removeprefix(codecs.BOM_UTF8)
+
+
+def mend_json(data: bytes) -> bytes:
+    """The same JSON without the lone surrogates and stray bytes that a strict parser rejects."""
+    return json.dumps(json.loads(data.decode(errors="replace")), ensure_ascii=False).encode(errors="replace")
+
+
+def decode_json(data: bytes, shape: type[T]) -> T:
+    try:
+        return msgspec.json.decode(data, type=shape)
+    except ValueError:
+        return msgspec.json.decode(mend_json(data), type=shape)
+
+
+def read_json(path: str, shape: type[T]) -> T:
+    return decode_json(read_bytes(path), shape)
+
+
+def stamp_of(status: os.stat_result) -> tuple[int, ...]:
+    # The change time gives away a rewrite that kept the size and mtime.
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino & (2**63 - 1)
+
+
+def stamp(path: str) -> tuple[int, ...]:
+    """Changes whenever the file does. Empty if there is no file."""
+    try:
+        return stamp_of(os.stat(path))
+    except OSError:
+        return ()
+
+
+class Remembered(Generic[T]):
+    """Parses a file again only once it has changed. A missing file is None."""
+
+    CAPACITY = 4096
+
+    def __init__(self, parse: Callable[[str], T]) -> None:
+        self._parse = parse
+        self._known: dict[str, tuple[tuple[int, ...], T]] = {}
+
+    def get(self, path: str) -> T | None:
+        try:
+            current = stamp_of(os.stat(path))
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        known = self._known.get(path)
+        if known is None or known[0] != current:
+            if len(self._known) >= self.CAPACITY:
+                self._known.clear()
+            known = self._known[path] = current, self._parse(path)
+        return known[1]
+
+
+def list_folder(folder: str) -> list[str]:
+    """The names in a folder that need not exist."""
+    try:
+        return sorted(os.listdir(folder))
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+def walk(top: str, failures: dict[str, str]) -> Iterator[os.DirEntry[str]]:
+    """Every file below `top`. Linked folders are followed once; those that fail go into `failures`."""
+    real_top = os.path.join(os.path.realpath(top), "")
+    followed = [real_top]
+    pending = [(top, 0)]
+    while pending:
+        folder, depth = pending.pop()
+        try:
+            with os.scandir(folder) as scan:
+                entries = list(scan)
+        except FileNotFoundError:
+            continue
+        except OSError as error:
+            failures[folder] = explain(error)
+            continue
+        for entry in entries:
+            if entry.is_symlink() and os.path.isdir(entry.path):
+                target = os.path.join(os.path.realpath(entry.path), "")
+                if target.startswith(tuple(followed)) or real_top.startswith(target):
+                    continue
+                followed.append(target)
+            elif not entry.is_dir(follow_symlinks=False):
+                yield entry
+                continue
+            if depth < MAX_FOLDER_DEPTH:
+                pending.append((entry.path, depth + 1))
+            else:
+                failures[entry.path] = f"more than {MAX_FOLDER_DEPTH} folders deep"

@@ -1,0 +1,1 @@
+"""Mux, also called Xum."""

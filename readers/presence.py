@@ -1,0 +1,71 @@
+"""What a session's process and settings say, as opposed to its records."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from msgspec import Struct
+
+State = Literal["busy", "waiting", "idle", "ended", "unknown"]
+Autocompact = Literal["capped", "none", "unknown"]
+
+SUGGESTED_CAP = 200_000
+
+
+class Cap(Struct, frozen=True):
+    mode: Autocompact = "unknown"
+    tokens: int | None = None
+    source: str | None = None
+    compacts_at: int | None = None
+    note: str | None = None
+    obstacles: frozenset[str] = frozenset()  # what the reader's resume command has to override
+
+
+class Process(Struct, frozen=True):
+    pid: int
+    started: float
+    launcher: str
+    shared: bool = False  # a daemon: ending it ends other sessions too
+
+
+class Presence(Struct, frozen=True):
+    state: State = "unknown"
+    process: Process | None = None
+    cap: Cap = Cap()
+    title: str | None = None
+    cwd: str | None = None
+    window: int | None = None
+
+
+class Facts(Struct, frozen=True):
+    """What the records say of a session's main thread."""
+
+    id: str
+    title: str | None = None
+    cwd: str | None = None
+    model: str | None = None
+    effort: str | None = None
+    version: str | None = None
+    window: int | None = None
+    first_context: int | None = None
+    working: bool = False
+    hints: tuple[tuple[str, str], ...] = ()
+
+
+class Remedy(Struct, frozen=True):
+    """How to put a cap on a session: a command, or else the advice in its place."""
+
+    argv: tuple[str, ...] = ()
+    env: tuple[tuple[str, str], ...] = ()
+    advice: str = ""
+
+
+def suggested_cap(window: int | None) -> int:
+    """A cap at or above the window would be no cap."""
+    return SUGGESTED_CAP if window is None or window > SUGGESTED_CAP else window * 3 // 4
+
+
+def looser_note(compacts_at: int | None, default_at: int | None) -> str | None:
+    if compacts_at is None or default_at is None or compacts_at <= default_at:
+        return None
+    return f"This is looser than the default, which compacts at {default_at // 1000}k."
