@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 from msgspec import Struct
 
-from usagetop.readers.files import stamp_of, walk
+from usagetop.readers.files import stamp, stamp_of, walk
 from usagetop.readers.ledger import Ledger
 from usagetop.readers.presence import Facts, Presence, Remedy
 
@@ -73,6 +73,10 @@ class Reader(ABC):
     def remedy(self, root: str, facts: Facts, presence: Presence) -> Remedy:
         """How to put a cap on this session."""
 
+    def may_have_changed(self, source: Source) -> bool:
+        """A quick check that spares most calls of `locate`."""
+        return True
+
     def titles(self, root: str) -> Mapping[str, str]:
         """Session names that are kept apart from the records."""
         return {}
@@ -96,6 +100,9 @@ class FileReader(Reader):
     def locate(self, root: str, path: str) -> list[Source] | None:
         source = self._source(root, path, 0) if path.endswith(self.suffixes) else None
         return [source] if source else []
+
+    def may_have_changed(self, source: Source) -> bool:
+        return stamp(source.path) != source.signature[:4]
 
     def _source(self, root: str, path: str, since: float) -> Source | None:
         try:

@@ -1,0 +1,1 @@
+"""Folds what the readers find into sessions, prices them and raises alerts."""

@@ -1,0 +1,185 @@
+"""The drill-down of one session."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from usagetop.readers.ledger import Call, Thread
+from usagetop.readers.presence import Presence
+from usagetop.store.figures import is_live
+from usagetop.store.prices import Prices
+from usagetop.store.rates import BUCKETS
+from usagetop.store.rows import DAY, Row, Value, first_minute
+from usagetop.store.store import Store
+from usagetop.store.summary import is_miss
+from usagetop.store.threads import Family, is_working
+from usagetop.store.words import clean, printable
+
+LATEST_CALLS = 200
+_CHART_POINTS = 1500
+
+
+class Share(Value, frozen=True):
+    name: str
+    calls: int
+    tokens: int
+    cost_usd: float | None
+    is_floor: bool = False
+
+
+class Agent(Value, frozen=True):
+    id: str
+    parent: str | None
+    depth: int
+    is_helper: bool
+    type: str | None
+    description: str | None
+    model: str | None
+    state: str  # live, done, or stopped
+    started_at: float
+    updated_at: float
+    context_tokens: int | None
+    compactions: int
+    tokens: int
+    cost_usd: float | None
+    is_floor: bool
+
+
+class CallView(Value, frozen=True):
+    time: float
+    agent: str | None
+    model: str
+    input: int
+    cache_read: int
+    cache_write: int
+    output: int
+    cost_usd: float | None
+    cache_miss: bool
+
+
+class Detail(Value, frozen=True):
+    """Sums cover the last day. Times are seconds since 1970."""
+
+    now: float
+    row: Row
+    context: tuple[tuple[float, int | None], ...] = ()
+    compactions: tuple[float, ...] = ()
+    spend: tuple[tuple[float, float], ...] = ()  # by the minute
+    subagents: tuple[Agent, ...] = ()  # each after its parent
+    models: tuple[Share, ...] = ()
+    buckets: tuple[Share, ...] = ()
+    cache_hit_rate: float | None = None
+    calls: tuple[CallView, ...] = ()  # newest first
+    lifetime: Share | None = None  # where the harness keeps such totals
+
+
+def detail_of(store: Store, row: Row, now: float, live: bool) -> Detail:
+    """For a row of the store's last snapshot."""
+    key, seen = next((key, seen) for key, seen in store.sightings.items() if (key[0], printable(key[1])) == row.key[1:])
+    if seen.summary is None:
+        return Detail(now, row)
+    summary, prices, start = seen.summary, store.prices, first_minute(now, DAY) * 60
+    family = store.catalog.family(store.catalog.groups[key], None if live else now)
+    main = family.main or Thread(key[1])
+    recent = {thread.id: [call for call in thread.calls.values() if call.time >= start] for thread in family.threads}
+    calls = [call for own in recent.values() for call in own]
+    models: dict[str, list[Call]] = {}
+    for call in calls:
+        models.setdefault(call.model, []).append(call)
+    shares = (_share(printable(model), own, prices) for model, own in models.items())
+    contexts = [entry for entry in main.contexts if entry[0] >= start]
+    spend = zip(summary.minutes, summary.costs, summary.costs[1:], strict=False)
+    prompt = sum(call.prompt for call in calls)
+    everything = [call for thread in family.threads for call in (*thread.calls.values(), *thread.undated)]
+    return Detail(
+        now,
+        row,
+        tuple(_thinned(contexts)),
+        tuple(time for time in summary.compactions if time >= start),
+        tuple((minute * 60.0, round(after - before, 6)) for minute, before, after in spend if minute * 60 >= start),
+        tuple(_agents(family, recent, start, seen.presence, now, prices)),
+        tuple(sorted(shares, key=lambda share: (-(share.cost_usd or 0), -share.tokens))),
+        tuple(_buckets(calls, prices)),
+        sum(call.cache_read for call in calls) / prompt if prompt else None,
+        tuple(_latest(family, recent, prices, store.options.thresholds.miss_tokens)),
+        _share("lifetime", everything, prices, stored=True) if seen.reader.reports_stored_cost else None,
+    )
+
+
+def _share(name: str, calls: list[Call], prices: Prices, stored: bool = False) -> Share:
+    costs = [prices.reported_cost(call) if stored else prices.cost(call) for call in calls]
+    known = [cost for cost in costs if cost is not None]
+    cost = round(sum(known), 6) if known or not calls else None
+    return Share(name, len(calls), sum(call.tokens for call in calls), cost, 0 < len(known) < len(calls))
+
+
+def _buckets(calls: list[Call], prices: Prices) -> Iterator[Share]:
+    priced = [rates.split(call) for call in calls if (rates := prices.rates(call))]
+    costs = [sum(column) for column in zip(*priced, strict=True)]
+    counts = zip(*((c.input, c.cache_read, c.write_5m, c.write_1h, c.output + c.reasoning) for c in calls), strict=True)
+    for number, column in enumerate(counts):
+        cost = round(costs[number], 6) if priced else None
+        yield Share(BUCKETS[number], sum(map(bool, column)), sum(column), cost, 0 < len(priced) < len(calls))
+    if searches := sum(call.searches for call in calls):
+        yield Share(BUCKETS[-1], searches, 0, round(costs[-1], 6) if priced else None)
+
+
+def _agents(
+    family: Family, recent: dict[str, list[Call]], start: float, presence: Presence, now: float, prices: Prices
+) -> Iterator[Agent]:
+    endings = family.endings()
+    others = (thread for thread in family.threads if thread is not family.main and thread.times)
+    shown = {each.id: each for each in others if recent[each.id] or (each.role != "helper" and max(each.times) >= start)}
+    children: dict[str | None, list[Thread]] = {}
+    for thread in shown.values():
+        children.setdefault(thread.parent if thread.parent in shown else None, []).append(thread)
+    # Every thread is also a root of last resort, in case the records make a cycle.
+    pending = [(thread, 0) for thread in reversed([*children.get(None, ()), *shown.values()])]
+    while pending:
+        thread, depth = pending.pop()
+        if shown.pop(thread.id, None) is None:
+            continue
+        pending += [(child, depth + 1) for child in reversed(children.get(thread.id, ()))]
+        last, share = max(thread.times), _share("", recent[thread.id], prices)
+        unfinished = thread.role == "subagent" and is_working(thread, endings)
+        yield Agent(
+            printable(thread.id),
+            clean(thread.parent),
+            depth,
+            thread.role == "helper",
+            clean(thread.kind),
+            clean(thread.title),
+            clean(thread.model or next((call.model for call in recent[thread.id]), None)),
+            "done" if not unfinished else "live" if is_live(last, presence, now) else "stopped",
+            min(thread.times),
+            last,
+            thread.contexts[-1][1] if thread.contexts else None,
+            sum(time >= start for time in thread.compactions.values()),
+            share.tokens,
+            share.cost_usd,
+            share.is_floor,
+        )
+
+
+def _latest(family: Family, recent: dict[str, list[Call]], prices: Prices, miss_tokens: int) -> Iterator[CallView]:
+    calls = [(call, thread) for thread in family.threads for call in recent[thread.id][-LATEST_CALLS:]]
+    for call, thread in sorted(calls, key=lambda pair: -pair[0].time)[:LATEST_CALLS]:
+        yield CallView(
+            call.time,
+            None if thread is family.main else clean(thread.title or thread.kind or thread.id),
+            printable(call.model),
+            call.input,
+            call.cache_read,
+            call.write_5m + call.write_1h,
+            call.output + call.reasoning,
+            prices.cost(call),
+            is_miss(call, miss_tokens),
+        )
+
+
+def _thinned(points: list[tuple[float, int | None]]) -> Iterator[tuple[float, int | None]]:
+    """Keep each stretch's peak, and the last point."""
+    step = len(points) // _CHART_POINTS + 1
+    for start in range(0, len(points) - 1, step):
+        yield max(points[start : min(start + step, len(points) - 1)], key=lambda point: point[1] or 0)
+    yield from points[-1:]

@@ -1,0 +1,31 @@
+"""Where each alert begins. The names are those of the settings file."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+Count = Annotated[int, Meta(gt=0)]
+Amount = Annotated[float, Meta(gt=0)]
+
+
+class Thresholds(Struct, frozen=True, forbid_unknown_fields=True):
+    context_warn: Count = 250_000
+    context_critical: Count = 400_000
+    context_overshoot_percent: Amount = 10
+    subagents_live_warn: Count = 10
+    subagents_live_critical: Count = 20
+    subagents_1h_warn: Count = 20
+    subagents_1h_critical: Count = 40
+    subagents_24h_warn: Count = 50
+    cost_1h_warn: Amount = 25
+    cost_1h_critical: Amount = 75
+    cost_24h_warn: Amount = 100
+    cost_24h_critical: Amount = 300
+    compactions_1h_warn: Count = 3
+    compactions_1h_critical: Count = 6
+    misses_1h_warn: Count = 3
+    misses_1h_critical: Count = 6
+    miss_tokens: Count = 50_000
+    quiet_minutes: Count = 60
