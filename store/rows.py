@@ -104,6 +104,7 @@ class Row(Session, frozen=True):
     cap_note: str | None = None
     resume: str | None = None  # the command that resumes it with a cap
     advice: str = ""  # in place of that command
+    acknowledged: bool = False
 
     @property
     def key(self) -> Key:
@@ -177,6 +178,7 @@ class Totals(Value, frozen=True):
     stale: int = 0  # sessions that the sums leave out
     unpriced: bool = False
     subagents_live: int = 0
+    subagents24h: int = 0
     tokens24h: int = 0
     cost1h: float = 0
     cost24h: float = 0
@@ -193,6 +195,7 @@ def total(rows: tuple[Row, ...] | list[Row]) -> Totals:
         stale=len(rows) - len(fresh),
         unpriced=any(row.usage_stats.unpriced_models for row in fresh if row.usage_stats),
         subagents_live=sum(row.floors.subagents_live for row in fresh),
+        subagents24h=sum(row.floors.subagents24h for row in fresh),
         tokens24h=sum(row.floors.tokens24h for row in fresh),
         cost1h=sum(row.floors.cost1h for row in fresh),
         cost24h=sum(row.floors.cost24h for row in fresh),

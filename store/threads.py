@@ -19,6 +19,11 @@ class Family(Struct):
     gaps: list[float]  # when usage went unrecorded; `ALWAYS` if nothing dates it
     limits: list[PlanLimit]
 
+    @property
+    def loses_usage(self) -> bool:
+        """Over all time. Where lifetime totals cover a gap, only its dates are lost."""
+        return ALWAYS in self.gaps or (bool(self.gaps) and not any(thread.undated for thread in self.threads))
+
     def endings(self) -> dict[str, float]:
         return {name: time for thread in self.threads for name, time in thread.endings.items()}
 

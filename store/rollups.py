@@ -1,0 +1,83 @@
+"""Each session's usage by day and model, remembered so that a later report opens no ledger."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import chain
+
+import msgspec
+
+from usagetop.store.days import Calendar
+from usagetop.store.groups import Group
+from usagetop.store.prices import Prices
+from usagetop.store.store import Store
+from usagetop.store.threads import Family
+
+
+class Cell(msgspec.Struct, array_like=True, gc=False):
+    day: int
+    model: str
+    calls: int = 0
+    input: int = 0
+    output: int = 0
+    reasoning: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    cost: float = 0
+    priced: int = 0  # calls
+    unpriced: bool = False
+    subscription: int = 0  # calls
+
+
+class Rollup(msgspec.Struct, array_like=True, gc=False):
+    fingerprint: int
+    title: str | None
+    cwd: str | None
+    complete: bool
+    cells: list[Cell]
+
+
+_decode = msgspec.msgpack.Decoder(Rollup).decode
+
+
+def rollups(store: Store, calendar: Calendar, at: float | None) -> Iterator[tuple[Group, Rollup]]:
+    """Of the sessions that the store's catalog holds."""
+    catalog = store.catalog
+    sessions = {f"rollup {calendar.identity} {key[0]} {key[1]}": group for key, group in catalog.groups.items()}
+    stored = dict(store.index.get_many(list(sessions)))
+    for name, session in sessions.items():
+        cutoff = at if at is not None and (catalog.last_record(session) or 0) > at else None
+        fingerprint = session.fingerprint(catalog.shelf.heads, store.prices.version, cutoff or 0)
+        rollup = _decode(stored[name]) if name in stored else None
+        if rollup is None or rollup.fingerprint != fingerprint:
+            own_costs = store.sources.reader(session.sources[0]).reports_stored_cost
+            rollup = _roll_up(catalog.family(session, cutoff), calendar, store.prices, own_costs, fingerprint)
+            if cutoff is None:
+                store.index.put(name, msgspec.msgpack.encode(rollup))
+        yield session, rollup
+
+
+def _roll_up(family: Family, calendar: Calendar, prices: Prices, own_costs: bool, fingerprint: int) -> Rollup:
+    cells: dict[tuple[int, str], Cell] = {}
+    cost_of, day_of = prices.reported_cost if own_costs else prices.cost, calendar.day_of
+    for thread in family.threads:
+        for call in chain(thread.calls.values(), thread.undated):
+            key = day_of(call.time), call.model
+            cell = cells.get(key) or cells.setdefault(key, Cell(*key))
+            cell.calls += 1
+            cell.input += call.input
+            cell.output += call.output
+            cell.reasoning += call.reasoning
+            cell.cache_read += call.cache_read
+            cell.cache_write += call.write_5m + call.write_1h
+            if (cost := cost_of(call)) is None:
+                cell.unpriced = True
+            else:
+                cell.cost += cost
+                cell.priced += 1
+            if call.cost_note:
+                cell.unpriced |= call.cost_note == "unknown"
+                cell.subscription += call.cost_note == "subscription"
+    main = family.main
+    cwd = next((thread.cwd for thread in family.threads if thread.cwd), None)
+    return Rollup(fingerprint, main.title if main else None, cwd, not family.loses_usage, list(cells.values()))

@@ -1,0 +1,1 @@
+"""Draws what the store publishes. No input or output happens here."""

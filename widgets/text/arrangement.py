@@ -1,0 +1,97 @@
+"""Which rows the table shows, and in what order: filter, sort and groups."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from usagetop.store import words
+from usagetop.store.rows import FLAGGED, Row, Totals, project_name, total
+from usagetop.widgets.text.columns import COLUMNS
+from usagetop.widgets.text.line import Line, join
+
+GROUPINGS: dict[str, Callable[[Row], str | None]] = {
+    "project": lambda row: row.cwd,
+    "harness": lambda row: row.harness,
+    "model": lambda row: row.model,
+    "launcher": lambda row: row.stats.launcher,
+    "host": lambda row: row.host,
+}
+
+
+class Heading(NamedTuple):
+    """Opens a group."""
+
+    name: str
+    totals: Totals
+    badges: tuple[tuple[str, str, int], ...]  # each with its highest level, and how many rows it flags
+
+    def label(self) -> Line:
+        shared = ([(f"{count}× {badge}", level)] for badge, level, count in self.badges)
+        size = words.counted(self.totals.sessions, "session")
+        return [(self.name, "head"), (f"  {size}  ", "dim"), *join(shared, (" ", ""))]
+
+
+Item = Row | Heading
+
+
+class Arrangement(NamedTuple):
+    sort: str = "ALERTS"
+    reverse: bool = False
+    query: str = ""
+    flagged_only: bool = False
+    hide_ended: bool = False
+    group: str | None = None
+
+    def apply(self, rows: Sequence[Row]) -> list[Item]:
+        """`rows` come worst first, which also settles ties."""
+        kept = list(rows)
+        if self.flagged_only:
+            kept = [row for row in kept if row.rank >= FLAGGED]
+        if self.hide_ended:
+            kept = [row for row in kept if row.state != "ended"]
+        if terms := self.query.casefold().split():
+            texts = list(map(_searchable, kept))
+            for term in terms:
+                matches = [term in text for text in texts]
+                kept = [row for row, match in zip(kept, matches, strict=True) if match]
+                texts = [text for text, match in zip(texts, matches, strict=True) if match]
+        kept = self._sorted(kept)
+        return list(kept) if self.group is None else _grouped(kept, self.group)
+
+    def describe(self) -> list[str]:
+        """The ways in which this differs from showing everything, worst first."""
+        order = f"by {self.sort}" if self.sort != "ALERTS" else "worst last" if self.reverse else ""
+        parts = [self.query and f"/{self.query}", self.flagged_only and "flagged only", self.hide_ended and "no ended"]
+        return [part for part in (*parts, self.group and f"per {self.group}", order) if part]
+
+    def _sorted(self, rows: list[Row]) -> list[Row]:
+        if self.sort == "ALERTS":
+            return rows[::-1] if self.reverse else rows
+        keys: list[Any] = list(map(COLUMNS[self.sort].order, rows))
+        known = sorted((n for n, key in enumerate(keys) if key is not None), key=keys.__getitem__, reverse=self.reverse)
+        return [rows[n] for n in known] + [row for row, key in zip(rows, keys, strict=True) if key is None]
+
+
+def _searchable(row: Row) -> str:
+    badges = " ".join([alert.badge for alert in row.alerts]) if row.alerts else ""
+    launcher = row.process.launcher if row.process else ""
+    place = f"{row.title or ''} {row.id} {row.cwd or ''} {row.host}"
+    return f"{place} {row.harness} {row.model or ''} {row.state} {launcher} {badges}".casefold()
+
+
+def _grouped(rows: list[Row], by: str) -> list[Item]:
+    groups: dict[str | None, list[Row]] = {}
+    for row in rows:
+        groups.setdefault(GROUPINGS[by](row), []).append(row)
+    names = Counter(project_name(value) for value in groups)
+    items: list[Item] = []
+    for value, members in groups.items():
+        name = project_name(value) if by == "project" and names[project_name(value)] == 1 else value
+        alerts = [alert for row in members for alert in row.alerts if alert.level != "notice"]
+        critical = {alert.badge for alert in alerts if alert.level == "critical"}
+        counts = Counter(alert.badge for alert in alerts).most_common()
+        shared = tuple((badge, "critical" if badge in critical else "warn", count) for badge, count in counts)
+        items += [Heading(name or f"unknown {by}", total(members), shared), *members]
+    return items

@@ -1,0 +1,135 @@
+"""One session in words: its figures, why it is flagged, and what to do."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from usagetop.store import words
+from usagetop.store.rows import Alert, Problem, Row
+from usagetop.widgets.text import columns
+from usagetop.widgets.text.line import DOT, Line, beside, clip, join, rule, wrap
+
+_LABEL_WIDTH = 10
+SIDE_BY_SIDE = 150
+
+
+def title(row: Row, now: float, width: int) -> Line:
+    updated = words.UNKNOWN if row.last is None else words.clock(row.last, "%X" if now - row.last < 86400 else "%b %d %X")
+    return rule([(row.name, "bold")], width, [columns.state(row), DOT, (f"updated {updated}", "dim")])
+
+
+def figures(row: Row) -> list[tuple[str, Line]]:
+    """Every field of `usageStats`, but for the time, which is in the title."""
+    stats, floors = row.stats, row.floors
+
+    def count(known: int | None, floor: int, put: Callable[[int], str] = str) -> str:
+        return put(known) if known is not None else f"≥{put(floor)}" if floor else words.UNKNOWN
+
+    def money(known: float | None, floor: float) -> str:
+        return words.dollars(floor, floor=True) if known is None and floor else columns.cost(row, known)
+
+    def said(figure: str, meaning: str, *badges: str) -> Line:
+        return [(figure, columns.level_of(row, *badges)), (meaning, "dim")]
+
+    context = [
+        said(words.tokens(stats.context_tokens), f" of {words.tokens(stats.context_window)}", "CTX"),
+        [("compacts at ", "dim"), (words.tokens(stats.compacts_at), "")],
+        said(count(stats.compactions24h, floors.compactions24h), " compactions in 24 h", "LOOP"),
+    ]
+    mode = f"capped at {columns.cap(row)}" if stats.autocompact_cap else stats.autocompact
+    cap = [
+        said(mode, f" ({stats.autocompact_source})" if stats.autocompact_source else "", "NOCAP"),
+        [("launcher ", "dim"), (stats.launcher or words.UNKNOWN, ""), (f", pid {row.pid}" if row.pid else "", "dim")],
+    ]
+    agents = [
+        said(count(stats.subagents_live, floors.subagents_live), " live", "SUBS"),
+        said(count(stats.subagents1h, floors.subagents1h), " started in 1 h", "SUBS"),
+        said(count(stats.subagents24h, floors.subagents24h), " in 24 h", "SUBS"),
+    ]
+    spend = [
+        said(money(stats.cost_usd1h, floors.cost1h), " in 1 h", "BURN"),
+        said(money(stats.cost_usd24h, floors.cost24h), " in 24 h", "BURN"),
+        said(count(stats.tokens24h, floors.tokens24h, words.tokens), " tokens"),
+        [(f"unpriced: {', '.join(stats.unpriced_models)}", "warn")] if stats.unpriced_models else [("list price", "dim")],
+    ]
+    return [("Context", join(context)), ("Cap", join(cap)), ("Subagents", join(agents)), ("Spend", join(spend))]
+
+
+def identity(row: Row) -> list[tuple[str, Line]]:
+    model = " ".join(filter(None, (row.model or words.UNKNOWN, row.effort)))
+    return [
+        ("Model", [(model, ""), DOT, (row.harness, "")]),
+        ("Folder", [(row.cwd or words.UNKNOWN, ""), (f" on {row.host}", "dim")]),
+        ("Id", [(row.id, "")]),
+    ]
+
+
+def labelled(entries: Sequence[tuple[str, Line]], width: int) -> list[Line]:
+    return [line for label, value in entries for line in wrap(value, width, [(label.ljust(_LABEL_WIDTH), "dim")])]
+
+
+def reasons(row: Row, problems: Sequence[Problem], width: int, copy_key: str | None = None) -> list[Line]:
+    """Each alert with its action, and what else there is to know. With `copy_key`, that stands for the command."""
+    lines: list[Line] = []
+    for number, alert in enumerate(row.alerts):
+        lines += wrap([(alert.message, "")], width, _badge(alert))
+        repeated = row.resume and any(row.resume in earlier.action for earlier in row.alerts[:number])
+        lines += _action(alert, row, width, "as above" if repeated and not copy_key else copy_key)
+    notes = _notes(row, problems)
+    if not row.alerts:
+        lines.append([("No alerts.", "good")] if row.complete else [("No alerts in what could be read.", "")])
+    return lines + [line for note in notes for line in wrap(note, width)]
+
+
+def pane(row: Row, problems: Sequence[Problem], now: float, width: int, height: int) -> list[Line]:
+    """As much as fits: first the figures, then every alert's evidence, then the actions."""
+    if width >= SIDE_BY_SIDE:
+        left = min(76, width // 2)
+        facts = labelled([*figures(row), *identity(row)], left)
+        why = _fitted_reasons(row, problems, width - left - 3, height - 1)
+        return [title(row, now, width), *beside(facts, why, left)]
+    facts = [clip(line, width) for line in labelled(figures(row), 10 * width)]
+    why = _fitted_reasons(row, problems, width, height - 1 - len(facts))
+    more = [clip(line, width) for line in labelled(identity(row), 10 * width)]
+    return [title(row, now, width), *facts, *more[: max(0, height - 1 - len(facts) - len(why))], *why]
+
+
+def _fitted_reasons(row: Row, problems: Sequence[Problem], width: int, height: int) -> list[Line]:
+    for copy_key in (None, "press c"):
+        if len(lines := reasons(row, problems, width, copy_key)) <= height:
+            return lines
+    if not row.alerts:
+        return lines[:height]
+    action = _action(row.alerts[0], row, width, "press c")[: max(1, height - len(row.alerts))]
+    evidence = [clip([*_badge(alert), (alert.message, "")], width) for alert in row.alerts]
+    room = max(1, height - len(action))
+    if len(evidence) > room:
+        rest = join(([(alert.badge, alert.level)] for alert in row.alerts[room - 1 :]), (" ", ""))
+        evidence[room - 1 :] = [[("Also  ", "dim"), *rest, (": Enter shows why", "dim")]]
+    return [evidence[0], *action, *evidence[1:]]
+
+
+def _badge(alert: Alert) -> Line:
+    return [(alert.badge.ljust(6), alert.level)]
+
+
+def _action(alert: Alert, row: Row, width: int, instead: str | None) -> list[Line]:
+    lead: Line = [("    → ", "accent")]
+    if not (row.resume and alert.action.endswith(row.resume)):
+        return wrap([(alert.action, "accent")], width, lead)
+    advice = alert.action.removesuffix(row.resume)
+    if instead:
+        return wrap([(f"{advice}{instead}.", "accent")], width, lead)
+    return [*wrap([(advice.rstrip(), "accent")], width, lead), *wrap([(row.resume, "bold")], width, [(" " * 6, "")])]
+
+
+def _notes(row: Row, problems: Sequence[Problem]) -> list[Line]:
+    own = (problem for problem in problems if (problem.session, problem.host) == (row.id, row.host))
+    notes: list[Line] = [[(problem.message, "warn")] for problem in own][:3]
+    if row.usage_stats is None:
+        notes.append([("Its process is running, but it has no records yet.", "dim")])
+    elif not row.complete and not notes:
+        notes.append([("Not all of its usage has been read; ≥ marks what is known so far.", "dim")])
+    if row.cap_note and not any(row.cap_note in alert.message for alert in row.alerts):
+        notes.append([(f"Cap: {row.cap_note}", "dim")])
+    return notes
