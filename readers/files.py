@@ -44,10 +44,10 @@ def _open_without_blocking(path: str, flags: int) -> int:
     return os.open(path, flags | getattr(os, "O_NONBLOCK", 0))
 
 
-def read_bytes(path: str) -> bytes:
+def read_bytes(path: str, limit: int = MAX_DOCUMENT_BYTES) -> bytes:
     with open_regular(path) as file:
-        if os.fstat(file.fileno()).st_size > MAX_DOCUMENT_BYTES:
-            raise OSError(f"larger than the {MAX_DOCUMENT_BYTES >> 20} MiB limit")
+        if os.fstat(file.fileno()).st_size > limit:
+            raise OSError(f"larger than the {limit >> 20} MiB limit")
         return file.read().removeprefix(codecs.BOM_UTF8)
 
 

@@ -11,7 +11,16 @@ from msgspec import Meta, Struct, field
 
 from usagetop.readers import jsonc
 from usagetop.readers.database import read_only
-from usagetop.readers.files import MALFORMED, UNREADABLE, Remembered, decode_json, explain, list_folder, read_json, stamp
+from usagetop.readers.files import (
+    MALFORMED,
+    UNREADABLE,
+    Remembered,
+    decode_json,
+    explain,
+    list_folder,
+    read_json,
+    stamp,
+)
 from usagetop.readers.ledger import Call, Gap, Ledger, Thread, Tokens, as_text
 from usagetop.readers.presence import Cap, Facts, Presence, Remedy, suggested_cap
 from usagetop.readers.reader import Reader, Source
@@ -84,7 +93,10 @@ class OpenCodeReader(Reader):
 
     def default_roots(self) -> list[str]:
         named = self.env.get("OPENCODE_DB", "")
-        return [self._folder("XDG_DATA_HOME", ".local", "share"), *([os.path.dirname(named)] if os.path.isabs(named) else [])]
+        return [
+            self._folder("XDG_DATA_HOME", ".local", "share"),
+            *([os.path.dirname(named)] if os.path.isabs(named) else []),
+        ]
 
     def folders(self, root: str) -> list[str]:
         return []  # it also holds whole repositories; the poll of the database is enough
@@ -112,7 +124,9 @@ class OpenCodeReader(Reader):
         session, updated, count = _Session(path, str(row[0]), *row[1:7]), _seconds(row[7]), row[8]
         signature = (int(updated * 1000), count, zlib.crc32(repr(row).encode()))
         parent = as_text(session.parent)
-        return Source(f"{path}#{session.id}", self.name, root, session.id, updated, count, signature, parent, extra=session)
+        return Source(
+            f"{path}#{session.id}", self.name, root, session.id, updated, count, signature, parent, extra=session
+        )
 
     def locate(self, root: str, path: str) -> list[Source] | None:
         return None

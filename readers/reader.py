@@ -44,6 +44,13 @@ class Reader(ABC):
     def __init__(self, home: str, env: Mapping[str, str]) -> None:
         self.home = home
         self.env = env
+        self.only_session: str | None = None  # a hint: `observe` may leave the others out
+
+    @classmethod
+    def is_installed(cls) -> bool:
+        from shutil import which
+
+        return any(map(which, cls.commands))
 
     @abstractmethod
     def default_roots(self) -> list[str]:

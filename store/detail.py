@@ -129,7 +129,9 @@ def _agents(
 ) -> Iterator[Agent]:
     endings = family.endings()
     others = (thread for thread in family.threads if thread is not family.main and thread.times)
-    shown = {each.id: each for each in others if recent[each.id] or (each.role != "helper" and max(each.times) >= start)}
+    shown = {
+        each.id: each for each in others if recent[each.id] or (each.role != "helper" and max(each.times) >= start)
+    }
     children: dict[str | None, list[Thread]] = {}
     for thread in shown.values():
         children.setdefault(thread.parent if thread.parent in shown else None, []).append(thread)

@@ -70,7 +70,9 @@ def row_of(seen: Sighting, host: str, now: float, thresholds: Thresholds, charts
         process=replace(process, launcher=printable(process.launcher)) if process else None,
         cap_note=clean(presence.cap.note),
         resume=resume,
-        advice="" if resume else printable(remedy.advice) or "Its id or folder holds characters that are unsafe in a command.",
+        advice=""
+        if resume
+        else printable(remedy.advice) or "Its id or folder holds characters that are unsafe in a command.",
     )
     alerts = alerts_of(row, presence.cap, summary, now, thresholds)
     return replace(row, alerts=alerts) if alerts else row

@@ -61,7 +61,9 @@ class Prices:
         return self.cost(call) if call.stored_cost is None else call.stored_cost
 
     def _look_up(self, model: str, variant: str) -> Schedule | None:
-        own = next((self._overrides[name] for name in (plain(model), *bare_names(model)) if name in self._overrides), None)
+        own = next(
+            (self._overrides[name] for name in (plain(model), *bare_names(model)) if name in self._overrides), None
+        )
         if own:
             schedule: Schedule | None = Schedule([[[own.rates()]]])
         else:

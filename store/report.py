@@ -130,7 +130,16 @@ def make_report(
     # With a start given, older files were not opened, so only they could say where the records begin.
     has_older = len(catalog.wanted) < len(store.sources.known)
     records_begin = date.fromordinal(begin) if begin and not has_older else None
-    return Report(date.fromordinal(today), calendar.name, records_begin, totals, problems, store.sources.folders, sessions, entries)
+    return Report(
+        date.fromordinal(today),
+        calendar.name,
+        records_begin,
+        totals,
+        problems,
+        store.sources.folders,
+        sessions,
+        entries,
+    )
 
 
 def _sums(entries: Sequence[_Entry], sessions: Sequence[_Session]) -> dict[str, Any]:

@@ -17,7 +17,13 @@ SPARK_SLOTS, BURN_SLOTS = 12, 48  # of the last hour, and of the last day
 Key = tuple[str, str, str]  # host, harness, session id
 
 
-class Value(Struct, frozen=True, rename="camel"):
+def _camel(name: str) -> str:
+    """msgspec's own would write `costUsd24H`."""
+    first, *rest = name.split("_")
+    return first + "".join(word.capitalize() for word in rest)
+
+
+class Value(Struct, frozen=True, rename=_camel):
     """Immutable, and spelled in JSON as the documents are."""
 
 

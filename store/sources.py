@@ -36,6 +36,9 @@ class Sources:
                     places[reader.name, root] = reader
         self.places, self.folders = places, tuple(tried.values())
 
+    def watchable(self) -> list[str]:
+        return [folder for (_, root), reader in self.places.items() for folder in reader.folders(root)]
+
     def scan(self, since: float) -> None:
         self.find_roots()
         found: dict[str, Source] = {}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from usagetop.readers.presence import Facts, Presence
 from usagetop.store import limits
@@ -72,6 +72,12 @@ class Store:
             self.sources.folders,
             progress=self.catalog.share_read() if unfinished else None,
         )
+
+    def focus(self, session: str, paths: Iterable[str]) -> None:
+        """Spare the search: only this session is of interest, and these paths hold its records."""
+        self.sources.scan_only(paths)
+        for reader in self.sources.places.values():
+            reader.only_session = session
 
     def look(self, live: bool = True) -> bool:
         """Look at the processes and settings again. True if they say anything new."""
@@ -154,7 +160,9 @@ class Store:
             place = key[0], self._living[key]
             yield key, Sighting(key[1], places[place], place[1], None, self._presences[key], None, False, True)
 
-    def _row(self, key: SessionKey, seen: Sighting, now: float, live: bool) -> tuple[Sighting, float, Row, tuple[float, ...]]:
+    def _row(
+        self, key: SessionKey, seen: Sighting, now: float, live: bool
+    ) -> tuple[Sighting, float, Row, tuple[float, ...]]:
         """An unchanged row stays the same object, which is how subscribers know that it is."""
         options, moment, known = self.options, now // 60 if live else now, self._rows.get(key)
         if known and known[1] == moment and known[0] == seen:

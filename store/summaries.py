@@ -55,7 +55,9 @@ class Summaries:
     def _make(self, session: Group, now: float, cutoff: float | None, fingerprint: int) -> None:
         catalog, key = self._catalog, (session.harness, session.id)
         family = catalog.family(session, cutoff)
-        if any(catalog.shelf.heads[source.path].backlog for source in session.sources if source.path in catalog.shelf.heads):
+        if any(
+            catalog.shelf.heads[source.path].backlog for source in session.sources if source.path in catalog.shelf.heads
+        ):
             fingerprint = 0  # the same files will give more
         self.known[key] = summarize(session.id, family, now, self._prices, self._miss_tokens, fingerprint)
         if cutoff is None:

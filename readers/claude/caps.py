@@ -50,7 +50,9 @@ def resolve(setup: Setup, facts: Facts, changed_to: str | None = None) -> tuple[
     obstacles |= {"autoCompactEnabled"} if disabled else set()
 
     if switches or disabled:
-        choice = variable(switches[0]) if switches else _Choice(None, f"autoCompactEnabled in {winners[-1].name}", disabled)
+        choice = (
+            variable(switches[0]) if switches else _Choice(None, f"autoCompactEnabled in {winners[-1].name}", disabled)
+        )
         cap = Cap("none", None, choice.source, None, "Compaction is switched off.")
     else:
         choice = variable(WINDOW_VARIABLE, from_variable) if from_variable else _choose(setup, model, changed_to)

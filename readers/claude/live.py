@@ -75,8 +75,9 @@ class Running:
 
 
 class Registry:
-    def __init__(self, root: str) -> None:
+    def __init__(self, root: str, only_session: str | None) -> None:
         self._root = root
+        self._only_session = only_session
         self._entries = Remembered(lambda path: read_json(path, Entry))
         self._running: dict[tuple[int, str, str], Running] = {}
 
@@ -92,9 +93,10 @@ class Registry:
         previous, self._running = self._running, {}
         entries = self._read_entries([os.path.join(folder, name) for name in names], failures)
         for entry in entries:
-            presence = self._presence(entry, sessions.get(entry.session_id), previous) if entry else None
-            if entry and presence and (entry.session_id not in found or presence.process):
-                found[entry.session_id] = presence
+            if entry and self._only_session in (None, entry.session_id):
+                presence = self._presence(entry, sessions.get(entry.session_id), previous)
+                if entry.session_id not in found or presence.process:
+                    found[entry.session_id] = presence
         # Absence says nothing if an entry is unreadable, or if the folder belongs to another machine.
         if all(entries) and (not entries or any(entry and _is_local(entry) for entry in entries)):
             for session, facts in sessions.items():

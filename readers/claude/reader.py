@@ -86,7 +86,7 @@ class ClaudeReader(FileReader):
 
     def observe(self, root: str, sessions: Mapping[str, Facts], failures: dict[str, str]) -> dict[str, Presence]:
         if root not in self._registries:
-            self._registries[root] = Registry(root)
+            self._registries[root] = Registry(root, self.only_session)
         return self._registries[root].observe(sessions, failures)
 
     def remedy(self, root: str, facts: Facts, presence: Presence) -> Remedy:

@@ -11,7 +11,12 @@ from usagetop.readers.claude.records import Attachment, Block, Message, Record, 
 from usagetop.readers.ledger import Gap, Thread, as_text
 from usagetop.readers.lines import LineLedger
 
-_TITLE_FIELDS = {"summary": "summary", "ai-title": "ai_title", "agent-name": "agent_name", "custom-title": "custom_title"}
+_TITLE_FIELDS = {
+    "summary": "summary",
+    "ai-title": "ai_title",
+    "agent-name": "agent_name",
+    "custom-title": "custom_title",
+}
 _TITLE_RANK = {kind: rank for rank, kind in enumerate(_TITLE_FIELDS)}
 _SPAWNING_TOOLS = ("Agent", "Task")
 _TURN_GOES_ON = (None, "tool_use", "pause_turn", "max_tokens")

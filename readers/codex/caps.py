@@ -117,7 +117,9 @@ def logged_cap(root: str, thread: str, pid: int, window: int | None) -> Cap | No
     if match is None or default is None:
         return None
     limit = int(match[1])
-    return Cap("capped", limit, "the app server's log", limit) if limit < default else Cap("none", None, "default", limit)
+    return (
+        Cap("capped", limit, "the app server's log", limit) if limit < default else Cap("none", None, "default", limit)
+    )
 
 
 def _default_limit(window: int | None) -> int | None:

@@ -38,7 +38,9 @@ class Writers:
         locks = self._locks(failures)
         holders = processes.lock_holders() if locks else {}
         pids = {thread: pid for thread, status in (locks or {}).items() if (pid := _holder(holders or {}, status))}
-        locking = {thread for thread, facts in sessions.items() if version_number(facts.version) >= _FIRST_KNOWN_TO_LOCK}
+        locking = {
+            thread for thread, facts in sessions.items() if version_number(facts.version) >= _FIRST_KNOWN_TO_LOCK
+        }
         unsettled = set(sessions) - locking - set(pids)
         if holders is None and locks:
             unsettled |= set(locks)

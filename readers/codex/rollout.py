@@ -102,7 +102,9 @@ class Rollout(LineLedger, kw_only=True):
             kind, payload = line.type, line.payload
             if line.timestamp is None:
                 if kind in ("token_usage_record", "compacted") or (payload and payload.info and not self.has_records):
-                    self.note_damage("a usage record has no timestamp", Gap(key=payload and as_text(payload.response_id)))
+                    self.note_damage(
+                        "a usage record has no timestamp", Gap(key=payload and as_text(payload.response_id))
+                    )
                 continue
             time = line.timestamp.timestamp()
             times.append(time)
@@ -162,7 +164,9 @@ class Rollout(LineLedger, kw_only=True):
         written = min(usage.cache_write_input_tokens or 0, prompt - cached)
         reasoning = min(usage.reasoning_output_tokens or 0, output)
         model = model or self.thread.model or "unknown"
-        call = Call(time, model, prompt - cached - written, cached, written, 0, output - reasoning, reasoning, self.tier)
+        call = Call(
+            time, model, prompt - cached - written, cached, written, 0, output - reasoning, reasoning, self.tier
+        )
         self.thread.add_call(key, call, prompt)
         self.awaits_estimate = False
 

@@ -121,9 +121,14 @@ class MuxReader(Reader):
         mtime = max(found[1] for found in stamps.values()) / 1e9
         # It is rewritten twice a second, and only its being there matters.
         streaming = bool(stamps.pop(PARTIAL_FILE, None))
-        signature = (zlib.crc32(msgspec.json.encode([entry, streaming])), *(n for found in stamps.values() for n in found))
+        signature = (
+            zlib.crc32(msgspec.json.encode([entry, streaming])),
+            *(n for found in stamps.values() for n in found),
+        )
         size = sum(found[0] for found in stamps.values())
-        return Source(folder, self.name, root, name, mtime, size, signature, as_text(entry.parent_workspace_id), extra=entry)
+        return Source(
+            folder, self.name, root, name, mtime, size, signature, as_text(entry.parent_workspace_id), extra=entry
+        )
 
     def read(self, source: Source, earlier: Ledger | None, since: float, deadline: float) -> Ledger:
         return read_workspace(source.path, source.thread, source.extra)

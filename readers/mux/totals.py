@@ -66,7 +66,9 @@ def reconcile(stored: UsageFile, calls: list[Call], summaries: list[Call], time:
         own = [call for call in calls if call.model == model]
         own += [call for call in unmatched if call.model.endswith((f":{name}", f"/{name}"))]
         buckets = totals.buckets()
-        left = {field: (bucket.tokens or 0) - sum(getattr(call, field) for call in own) for field, bucket in buckets.items()}
+        left = {
+            field: (bucket.tokens or 0) - sum(getattr(call, field) for call in own) for field, bucket in buckets.items()
+        }
         for summary in summaries:  # its row loses the cache writes, which then pass for fresh input
             if summary.model == model and (moved := min(-left["input"], left["write_5m"], summary.input)) > 0:
                 summary.input, summary.write_5m = summary.input - moved, summary.write_5m + moved

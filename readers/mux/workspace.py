@@ -52,7 +52,11 @@ def iso_seconds(value: object) -> float:
 def read_workspace(folder: str, name: str, entry: Entry) -> Ledger:
     parent, created = as_text(entry.parent_workspace_id), iso_seconds(entry.created_at)
     thread = Thread(name, "subagent" if parent else "main", parent, as_text(entry.title) or as_text(entry.name))
-    thread.cwd, thread.kind, thread.model = as_text(entry.path), as_text(entry.agent_type), as_text(entry.task_model_string)
+    thread.cwd, thread.kind, thread.model = (
+        as_text(entry.path),
+        as_text(entry.agent_type),
+        as_text(entry.task_model_string),
+    )
     ledger = Ledger(thread=thread)
     chats = [_read_chat(ledger, folder, thread, created)]
     for child in list_folder(os.path.join(folder, KEPT_CHATS)):
@@ -78,7 +82,9 @@ def _read_chat(ledger: Ledger, folder: str, thread: Thread, created: float) -> C
             raise OSError(f"{name}: {explain(error)}") from None
     ledger.damaged += chat.damaged
     ledger.damage = ledger.damage or chat.damage
-    ledger.gaps += [Gap(None if thread is ledger.thread else max(thread.times, default=None), g.position, g.key) for g in chat.gaps]
+    ledger.gaps += [
+        Gap(None if thread is ledger.thread else max(thread.times, default=None), g.position, g.key) for g in chat.gaps
+    ]
     return chat
 
 
@@ -99,7 +105,9 @@ def _add_totals(ledger: Ledger, chats: list[Chat], path: str, created: float) ->
             if not removed.times and summary.rolled_up_at_ms:
                 removed.times.append(summary.rolled_up_at_ms / 1000)
     if not created:
-        _drop_copied_rows(thread, sum(call.tokens for chat in chats for call in chat.thread.calls.values()) - stored.tokens())
+        _drop_copied_rows(
+            thread, sum(call.tokens for chat in chats for call in chat.thread.calls.values()) - stored.tokens()
+        )
     last = stored.last_request
     dated = last.timestamp / 1000 if last and last.timestamp else written
     calls = [call for chat in chats for call in chat.thread.calls.values()]

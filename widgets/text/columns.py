@@ -101,7 +101,9 @@ def _down(value: float | None) -> float | None:
     return None if value is None else -value
 
 
-def _text(title: str, width: int, priority: int, value: Callable[[Row], str | None], least: int | None = None) -> Column:
+def _text(
+    title: str, width: int, priority: int, value: Callable[[Row], str | None], least: int | None = None
+) -> Column:
     return Column(
         Slot(title, width, False, priority, least),
         lambda row, _: _figure(value(row) or words.UNKNOWN),
@@ -168,7 +170,21 @@ _ALL = (
 )
 COLUMNS = {column.slot.title: column for column in _ALL}
 SHORT = ("ALERTS", "SESSION", "HOST", "CTX", "SUBS", "$24H", "LAST")
-WIDE = (*SHORT[:3], "ID", "HARNESS", "MODEL", "STATE", "LAUNCHER", "CAP", "CTX", "CMP", "SUBS", "TOK24H", "$24H", "LAST")
+WIDE = (
+    *SHORT[:3],
+    "ID",
+    "HARNESS",
+    "MODEL",
+    "STATE",
+    "LAUNCHER",
+    "CAP",
+    "CTX",
+    "CMP",
+    "SUBS",
+    "TOK24H",
+    "$24H",
+    "LAST",
+)
 NARROW = ("ALERTS", "SESSION", "HOST", "STATE", "CTX", "OF LIMIT", "SUBS", "$/H", "$24H", "LAST")
 EVERY = tuple(COLUMNS)
 

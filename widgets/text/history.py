@@ -30,7 +30,13 @@ def _name(row: ReportRow, by: str) -> Line:
 
 def _figures(sums: Sums, role: str) -> list[Line]:
     floor = "" if sums.complete else "≥"
-    buckets = (sums.input_tokens, sums.output_tokens, sums.reasoning_tokens, sums.cache_read_tokens, sums.cache_write_tokens)
+    buckets = (
+        sums.input_tokens,
+        sums.output_tokens,
+        sums.reasoning_tokens,
+        sums.cache_read_tokens,
+        sums.cache_write_tokens,
+    )
     texts = [f"{sums.sessions:,}", f"{sums.calls:,}", *map(words.tokens, buckets), floor + words.tokens(sums.tokens)]
     cost = words.dollars(sums.cost_usd, floor=bool(sums.unpriced_models) or not sums.complete)
     if sums.subscription_calls:

@@ -39,7 +39,9 @@ def plain(line: Line) -> str:
 
 def coloured(line: Line) -> str:
     spans = ((printable(text), role) for text, role in line)
-    return "".join(f"\x1b[{ROLES[role]}m{text}\x1b[0m" if role and text.strip() else text for text, role in spans).rstrip()
+    return "".join(
+        f"\x1b[{ROLES[role]}m{text}\x1b[0m" if role and text.strip() else text for text, role in spans
+    ).rstrip()
 
 
 def clip(line: Line, width: int) -> Line:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from usagetop.store import words
-from usagetop.store.rows import Limit, Snapshot, Totals
-from usagetop.widgets.text.columns import MARKS, summed, summed_cost
+from usagetop.store.rows import FLAGGED, Limit, Problem, Snapshot, Totals, short_id, total
+from usagetop.widgets.text.columns import MARKS, SHORT, WIDE, chosen, session_table, summed, summed_cost
 from usagetop.widgets.text.line import Line, join, wrap
 
 _HIGH_PERCENT, _FULL_PERCENT = 80, 95
@@ -52,7 +54,9 @@ def _window(limit: Limit, now: float) -> Line:
     role = "critical" if limit.used_percent >= _FULL_PERCENT else "warn" if limit.used_percent >= _HIGH_PERCENT else ""
     line = [(f"{name} ", "dim"), (f"{limit.used_percent:.0f}%", role)]
     if limit.resets_at:
-        line.append((words.clock(limit.resets_at, " to %H:%M" if limit.resets_at - now < 86400 else " to %a %H:%M"), "dim"))
+        line.append(
+            (words.clock(limit.resets_at, " to %H:%M" if limit.resets_at - now < 86400 else " to %a %H:%M"), "dim")
+        )
     return line
 
 
@@ -82,3 +86,32 @@ def nothing_found(snapshot: Snapshot, settings_path: str, width: int) -> list[Li
         lines += wrap(where, width, [(f"  {folder.harness:<10}", "accent")])
     advice = f"To read another folder, pass --home DIR, or list it under [roots] in {settings_path}."
     return [*lines, [], *wrap([(advice, "")], width)]
+
+
+def problem_list(problems: Sequence[Problem], width: int) -> list[Line]:
+    lines: list[Line] = []
+    for problem in problems:
+        lines += wrap([(problem.message, "")], width, [("! ", "warn")])
+        lines += wrap([(problem.fix, "accent")], width, [("  → ", "accent")])
+    return lines or [[("None: everything was read.", "good")]]
+
+
+def snapshot_lines(snapshot: Snapshot, wide: bool, settings_path: str, width: int) -> list[Line]:
+    """What `--once` prints."""
+    if not snapshot.rows:
+        return [
+            *(nothing_found(snapshot, settings_path, width) if snapshot.progress is None else ()),
+            *lost_hosts(snapshot),
+        ]
+    totals, columns = total(snapshot.rows), chosen(WIDE if wide else SHORT, bool(snapshot.hosts))
+    lines = [*session_table(snapshot.rows, columns, snapshot.now, width), []]
+    lines += wrap(join([*counts(totals), *spend(totals)]), width)
+    for part in (*plan_limits(snapshot), *lost_hosts(snapshot)):
+        lines += wrap(part, width)
+    for badge, text in project_alerts(snapshot):
+        lines += wrap(text, width, badge)
+    if not snapshot.live:
+        lines.append([(f"As of {words.clock(snapshot.now, '%Y-%m-%d %H:%M')}, from the records alone.", "dim")])
+    if snapshot.rows[0].rank >= FLAGGED:
+        lines.append([("Why, and what to do: ", "dim"), (f"usagetop info {short_id(snapshot.rows[0].id)}", "")])
+    return lines

@@ -23,7 +23,9 @@ def verdict_page(detail: Detail, problems: Sequence[Problem], width: int, chart_
     row = detail.row
     facts = [*verdict.figures(row), *verdict.identity(row)]
     if detail.lifetime:
-        lifetime = f"{words.tokens(detail.lifetime.tokens)} tokens, {_cost(detail.lifetime)} by the harness's own totals"
+        lifetime = (
+            f"{words.tokens(detail.lifetime.tokens)} tokens, {_cost(detail.lifetime)} by the harness's own totals"
+        )
         facts.append(("Lifetime", [(lifetime, "")]))
     if width < verdict.SIDE_BY_SIDE:
         words_part = [*verdict.reasons(row, problems, width), [], *verdict.labelled(facts, width)]
@@ -188,7 +190,10 @@ def calls_page(detail: Detail, width: int, most: int | None = None) -> list[Line
             [(words.clock(call.time, "%X"), "dim")],
             [(call.agent or "main", "dim" if call.agent else "")],
             [(short_model(call.model), "")],
-            *([(words.tokens(n), "" if n else "dim")] for n in (call.input, call.cache_read, call.cache_write, call.output)),
+            *(
+                [(words.tokens(n), "" if n else "dim")]
+                for n in (call.input, call.cache_read, call.cache_write, call.output)
+            ),
             [(words.dollars(call.cost_usd), "warn" if call.cache_miss else "")],
             [("MISS", "warn")] if call.cache_miss else [],
         ]

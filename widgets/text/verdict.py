@@ -14,7 +14,9 @@ SIDE_BY_SIDE = 150
 
 
 def title(row: Row, now: float, width: int) -> Line:
-    updated = words.UNKNOWN if row.last is None else words.clock(row.last, "%X" if now - row.last < 86400 else "%b %d %X")
+    updated = (
+        words.UNKNOWN if row.last is None else words.clock(row.last, "%X" if now - row.last < 86400 else "%b %d %X")
+    )
     return rule([(row.name, "bold")], width, [columns.state(row), DOT, (f"updated {updated}", "dim")])
 
 
@@ -50,7 +52,9 @@ def figures(row: Row) -> list[tuple[str, Line]]:
         said(money(stats.cost_usd1h, floors.cost1h), " in 1 h", "BURN"),
         said(money(stats.cost_usd24h, floors.cost24h), " in 24 h", "BURN"),
         said(count(stats.tokens24h, floors.tokens24h, words.tokens), " tokens"),
-        [(f"unpriced: {', '.join(stats.unpriced_models)}", "warn")] if stats.unpriced_models else [("list price", "dim")],
+        [(f"unpriced: {', '.join(stats.unpriced_models)}", "warn")]
+        if stats.unpriced_models
+        else [("list price", "dim")],
     ]
     return [("Context", join(context)), ("Cap", join(cap)), ("Subagents", join(agents)), ("Spend", join(spend))]
 

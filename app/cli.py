@@ -1,0 +1,54 @@
+"""The entry point: picks the command, and turns every way of ending into an exit code."""
+
+from __future__ import annotations
+
+import gc
+import io
+import os
+import signal
+import sys
+import time
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+from usagetop.app.errors import FAILED, UserError
+
+
+def main() -> NoReturn:
+    began = time.monotonic() - time.process_time()
+    gc.disable()  # a short run makes few cycles; the commands that stay turn it on again
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
+    for name in ("SIGTERM", "SIGHUP"):
+        if (number := getattr(signal, name, None)) and signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, _leave)
+    try:
+        code = run(sys.argv[1:], began)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        code = 128 + signal.SIGINT
+    except BrokenPipeError:
+        code = 0  # the reader has what it wanted
+    except OSError as error:
+        print(f"usagetop: {error}", file=sys.stderr)
+        code = FAILED
+    os._exit(code)  # everything is saved and closed; freeing it object by object would only take time
+
+
+def run(argv: Sequence[str], began: float) -> int:
+    from usagetop.app.arguments import parse
+    from usagetop.app.invocation import Invocation
+    from usagetop.store.words import printable
+
+    args = parse(argv)
+    try:
+        return int(import_module(f"usagetop.app.commands.{args.command}").run(Invocation(args, began)))
+    except UserError as error:
+        print("usagetop:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr, flush=True)
+        return error.exit_code
+
+
+def _leave(number: int, _: object) -> NoReturn:
+    sys.exit(128 + number)

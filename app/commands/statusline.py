@@ -1,0 +1,97 @@
+"""`usagetop statusline`: one line for Claude Code's status bar. It also keeps the plan limits that it is handed."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+from contextlib import closing
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+
+from usagetop.app import terminal
+from usagetop.app.errors import UserError
+from usagetop.app.invocation import Invocation
+from usagetop.readers.files import MALFORMED, decode_json, explain
+from usagetop.readers.ledger import PlanLimit
+from usagetop.store import limits, words
+from usagetop.store.rows import Row
+from usagetop.store.store import Store
+from usagetop.widgets.text import columns
+from usagetop.widgets.text.line import Line, join
+
+SNIPPET = """Claude Code runs this command. Add it to ~/.claude/settings.json:
+
+  "statusLine": {"type": "command", "command": "usagetop statusline"}
+
+Its status bar then shows the session's context, cap, cost and badges, and
+usagetop shows your plan's limits."""
+_MAX_INPUT_BYTES = 1 << 20
+_READING_SECONDS = 0.5  # a long first read goes on at the next call
+_WINDOW_MINUTES = {"five_hour": 300, "seven_day": 7 * 24 * 60}
+
+
+class _Window(Struct):
+    used_percentage: Annotated[float, Meta(ge=0, le=10**6)]
+    resets_at: Annotated[float, Meta(ge=0, lt=10**11)] | None = None
+
+
+class _Status(Struct):
+    session_id: str
+    transcript_path: Annotated[str, Meta(pattern=r"^[^\x00]*$")] | None = None
+    rate_limits: Any = None
+
+
+def run(invocation: Invocation) -> int:
+    data = b"" if sys.stdin is None or sys.stdin.isatty() else sys.stdin.buffer.read(_MAX_INPUT_BYTES)
+    if not data.strip():
+        print(SNIPPET)
+        return 0
+    try:
+        status = decode_json(data.removeprefix(b"\xef\xbb\xbf"), _Status)
+    except MALFORMED as error:
+        raise UserError(f"The input is not Claude Code's status: {explain(error)}.\n{SNIPPET}") from None
+    transcript = os.path.abspath(status.transcript_path) if status.transcript_path else None
+    options = msgspec.structs.replace(invocation.options, harnesses=("claude",))
+    # Its root is two folders above its project, wherever the session was told to keep it.
+    root = transcript and os.path.dirname(os.path.dirname(os.path.dirname(transcript)))
+    if root:
+        options = msgspec.structs.replace(options, roots={"claude": [*options.roots.get("claude", ()), root]})
+    with closing(Store(options)) as store:
+        if transcript and os.path.exists(transcript):
+            store.focus(status.session_id, (transcript, transcript.removesuffix(".jsonl")))
+        snapshot = store.snapshot(deadline=time.monotonic() + _READING_SECONDS)
+        roots = [place[1] for place in store.sources.places]
+    if options.cache and roots and (readings := _readings(status.rate_limits, snapshot.now)):
+        own = (each for each in roots if root and os.path.realpath(each) == os.path.realpath(root))
+        limits.keep(options.cache, next(own, roots[0]), readings)
+    row = next((row for row in snapshot.rows if row.id == status.session_id), None)
+    terminal.show([_line(row or Row(status.session_id, "claude", options.host))], colour=True)
+    return 0
+
+
+def _readings(given: Any, now: float) -> list[PlanLimit]:
+    readings = []
+    for name, minutes in _WINDOW_MINUTES.items():
+        try:
+            window = msgspec.convert(given.get(name) if isinstance(given, dict) else None, _Window)
+        except msgspec.ValidationError:
+            continue
+        readings.append(PlanLimit("claude", minutes, window.used_percentage, window.resets_at, now))
+    return readings
+
+
+def _line(row: Row) -> Line:
+    stats = row.stats
+    limit = f"/{words.tokens(stats.compacts_at)}" if stats.compacts_at else ""
+    return join(
+        [
+            [("ctx ", "dim"), (words.tokens(stats.context_tokens), columns.level_of(row, "CTX")), (limit, "dim")],
+            [("cap ", "dim"), (columns.cap(row), columns.level_of(row, "NOCAP"))],
+            [(columns.cost(row, stats.cost_usd24h), columns.level_of(row, "BURN")), (" in 24 h", "dim")],
+            [(f"{stats.subagents_live} subagents", columns.level_of(row, "SUBS"))] if stats.subagents_live else [],
+            join(([(alert.badge, alert.level)] for alert in row.alerts), (" ", "")),
+        ]
+    )

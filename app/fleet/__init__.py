@@ -1,0 +1,1 @@
+"""Other hosts: their streams over SSH, and metrics for Prometheus."""

@@ -1,0 +1,63 @@
+"""One run's arguments and settings, brought together."""
+
+from __future__ import annotations
+
+import os
+import sys
+from argparse import Namespace
+
+from usagetop.app.errors import BAD_USAGE, UserError
+from usagetop.app.settings import HostEntry, load, user_folder
+from usagetop.store.options import Options
+
+
+class Invocation:
+    def __init__(self, args: Namespace, began: float) -> None:
+        self.args = args
+        self.began = began  # on the monotonic clock
+        self.settings_path = args.config or os.path.join(user_folder("config"), "config.toml")
+        self.settings = settings = load(self.settings_path, must_exist=bool(args.config))
+        homes = tuple(map(os.path.expanduser, args.home))
+        for home in homes:
+            if not os.path.isdir(home):
+                raise UserError(f"--home {home} is not a folder. Give the one that holds .claude or .codex.")
+        self.hosts = self._hosts()
+        name = _host_name()
+        self.options = Options(
+            host=f"{name} (local)" if any(host.name == name for host in self.hosts) else name,
+            homes=homes,
+            harnesses=tuple(args.harness),
+            roots={
+                harness: [self._path(root) for root in ([roots] if isinstance(roots, str) else roots)]
+                for harness, roots in settings.roots.items()
+            },
+            mux_sessions=settings.mux.sessions_dir and self._path(settings.mux.sessions_dir),
+            cache=user_folder("cache"),
+            use_index=not args.no_cache,
+            thresholds=settings.thresholds,
+            prices=settings.prices,
+        )
+
+    def _path(self, path: str) -> str:
+        """A relative one starts from the settings file."""
+        return os.path.join(os.path.dirname(os.path.abspath(self.settings_path)), os.path.expanduser(path))
+
+    def _hosts(self) -> list[HostEntry]:
+        """`--host` replaces the list in the settings, but keeps a listed host's own command."""
+        entries = (HostEntry(each) if isinstance(each, str) else each for each in self.settings.hosts)
+        listed = {entry.name.strip(): entry.remote_command for entry in entries}
+        hosts = []
+        for name in self.args.host or listed:
+            if not name or name.startswith("-") or not all(c.isalnum() or c in "._-@:[]%/+" for c in name):
+                source = "--host" if self.args.host else f"`hosts` in {self.settings_path}"
+                fix = "Give a name that ssh knows, such as build1 or dev@build1."
+                raise UserError(f"{source}: {name!r} is not a host name. {fix}", BAD_USAGE if self.args.host else 1)
+            hosts.append(HostEntry(name, self.args.remote_command or listed.get(name) or self.settings.remote_command))
+        return hosts
+
+
+def _host_name() -> str:
+    if sys.platform == "win32":
+        return os.environ.get("COMPUTERNAME", "localhost")
+    else:
+        return os.uname().nodename

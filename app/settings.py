@@ -1,0 +1,146 @@
+"""The settings file."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from usagetop.app.errors import UserError
+from usagetop.readers.files import explain, read_bytes
+from usagetop.readers.registry import READERS
+from usagetop.store.rates import Override
+from usagetop.store.thresholds import Thresholds
+
+FORMAT_VERSION = 1
+THEMES = ("dark", "light", "terminal")
+_MAX_BYTES = 1 << 20
+Text = Annotated[str, Meta(min_length=1, pattern=r"^[^\x00]*$")]
+
+
+class HostEntry(Struct, frozen=True, forbid_unknown_fields=True):
+    name: Text
+    remote_command: Text | None = None
+
+
+class MuxSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    sessions_dir: Text | None = None
+
+
+class Settings(Struct, frozen=True, forbid_unknown_fields=True):
+    version: Literal[1] = 1
+    theme: str = "terminal"
+    alert_command: Text | list[Text] = []
+    alert_timeout: Annotated[float, Meta(gt=0, le=3600)] = 10
+    hosts: list[Text | HostEntry] = []
+    remote_command: Text = "usagetop"
+    ssh_command: Text | Annotated[list[Text], Meta(min_length=1)] = "ssh"
+    roots: dict[str, Text | list[Text]] = {}
+    mux: MuxSettings = MuxSettings()
+    thresholds: Thresholds = Thresholds()
+    prices: dict[str, Override] = {}
+
+
+def user_folder(kind: Literal["config", "cache"]) -> str:
+    if os.path.isabs(given := os.environ.get(f"XDG_{kind.upper()}_HOME", "")):
+        return os.path.join(given, "usagetop")
+    if sys.platform == "linux":  # importing platformdirs takes a fifth of a whole repeat run
+        return os.path.expanduser(f"~/.{kind}/usagetop")
+    else:
+        import platformdirs
+
+        return (platformdirs.user_config_dir if kind == "config" else platformdirs.user_cache_dir)("usagetop", False)
+
+
+def load(path: str, must_exist: bool) -> Settings:
+    try:
+        data = read_bytes(path, _MAX_BYTES)
+    except OSError as error:
+        if isinstance(error, FileNotFoundError | NotADirectoryError) and not must_exist:
+            return Settings()
+        raise UserError(f"Cannot read the settings in {path}: {explain(error)}.") from None
+    try:
+        return _checked(_parse(data))
+    except (ValueError, RecursionError) as error:
+        cause = "it is not UTF-8 text; save it as UTF-8" if isinstance(error, UnicodeError) else explain(error)
+        raise UserError(f"{path}: {cause}.") from None
+
+
+def words_of(command: str | list[str]) -> list[str]:
+    """A command that is run without a shell."""
+    import shlex
+
+    words = shlex.split(command, posix=os.name == "posix") if isinstance(command, str) else command
+    return [*map(os.path.expanduser, words[:1]), *words[1:]]
+
+
+def _parse(data: bytes) -> Settings:
+    import tomllib
+
+    values = _lowered(tomllib.loads(data.decode()))
+    if isinstance(version := values.get("version"), int) and version > FORMAT_VERSION:
+        raise ValueError(f"version {version} is of a later usagetop; upgrade this one")
+    try:
+        return msgspec.convert(values, Settings)
+    except msgspec.ValidationError as error:
+        raise ValueError(_reworded(str(error), values)) from None
+
+
+def _lowered(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_lowered(entry) for entry in value]
+    if not isinstance(value, dict):
+        return value
+    lowered = {key.lower(): _lowered(entry) for key, entry in value.items()}
+    if len(lowered) < len(value):
+        twice = next(key for key in value if sum(other.lower() == key.lower() for other in value) > 1)
+        raise ValueError(f"`{twice}` is given twice")
+    return lowered
+
+
+def _reworded(message: str, values: dict[str, Any]) -> str:
+    """Names the key as the file does."""
+    fault, _, place = message.partition(" - at `$.")
+    place = place.rstrip("`")
+    if "[...]" in place:  # msgspec leaves out the keys of a mapping
+        table = place.partition("[")[0]
+        name = next(name for name, entry in values[table].items() if not _is_valid({table: {name: entry}}))
+        place = place.replace("[...]", f'."{name}"', 1)
+    if unknown := re.search("unknown field `(.*)`", fault, re.S):
+        from difflib import get_close_matches
+
+        table = re.split(r"[.\[]", place)[0]
+        shapes = {"mux": MuxSettings, "thresholds": Thresholds, "prices": Override, "hosts": HostEntry}
+        known = shapes.get(table, Settings).__struct_fields__
+        near = get_close_matches(unknown[1], known, 1)
+        advice = f"did you mean `{near[0]}`" if near else f"the keys here are {', '.join(known)}"
+        return f"unknown key `{'.'.join(filter(None, (place, unknown[1])))}`; {advice}"
+    for theirs, ours in (("`str`", "text"), ("`int`", "a whole number"), ("`float`", "a number"), ("Object ", "")):
+        fault = fault.replace(theirs, ours)
+    return f"`{place}`: {fault[:1].lower()}{fault[1:]}"
+
+
+def _is_valid(values: dict[str, Any]) -> bool:
+    try:
+        msgspec.convert(values, Settings)
+    except msgspec.ValidationError:
+        return False
+    return True
+
+
+def _checked(settings: Settings) -> Settings:
+    theme = settings.theme.strip().lower()
+    if theme not in THEMES:
+        raise ValueError(f"`theme`: {settings.theme!r} is not one of {', '.join(THEMES)}")
+    for harness in settings.roots.keys() - READERS.keys():
+        raise ValueError(f"unknown key `roots.{harness}`; the harnesses are {', '.join(READERS)}")
+    for key in ("alert_command", "ssh_command"):
+        try:
+            words_of(getattr(settings, key))
+        except ValueError as error:
+            raise ValueError(f"`{key}`: {str(error).lower()}") from None
+    return msgspec.structs.replace(settings, theme=theme)

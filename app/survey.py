@@ -1,0 +1,56 @@
+"""One look at this machine and the named hosts, for the commands that print and leave."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from typing import TYPE_CHECKING, NamedTuple
+
+from msgspec.structs import replace
+
+from usagetop.app.invocation import Invocation
+from usagetop.store import workers
+from usagetop.store.catalog import share_of
+from usagetop.store.problems import unfinished_problem
+from usagetop.store.rows import Snapshot
+from usagetop.store.shelf import NEVER, Progress
+from usagetop.store.store import Store
+
+if TYPE_CHECKING:
+    from usagetop.app.fleet.remotes import Remotes
+
+_SHARE_BEFORE_PRINTING = 0.85  # of the time to a deadline
+
+
+class Survey(NamedTuple):
+    snapshot: Snapshot
+    store: Store
+    remotes: Remotes | None
+
+
+@contextmanager
+def survey(invocation: Invocation, progress: Progress | None = None) -> Iterator[Survey]:
+    args, remotes = invocation.args, None
+    deadline = NEVER if args.deadline is None else share_of(invocation.began + args.deadline, _SHARE_BEFORE_PRINTING)
+    with ExitStack() as stack:
+        if args.demo:
+            from usagetop.app.demo import Demo
+
+            invocation.hosts = []
+            invocation.options = stack.enter_context(Demo(head_start=True)).options(invocation.options)
+        if invocation.hosts:
+            from usagetop.app.fleet.remotes import Remotes
+
+            remotes = stack.enter_context(closing(Remotes(invocation, reconnect=False)))
+            remotes.start()
+        # Forking is not safe beside the hosts' threads.
+        options = replace(invocation.options, workers=1 if remotes or args.demo else workers.available())
+        store = stack.enter_context(closing(Store(options)))
+        snapshot = store.snapshot(args.at, deadline, progress)
+        if snapshot.progress is not None:
+            unfinished = unfinished_problem(snapshot.progress, options.host)
+            snapshot = replace(snapshot, problems=(unfinished, *snapshot.problems))
+        if remotes:
+            remotes.settle(deadline)
+            snapshot = remotes.merged(snapshot)
+        yield Survey(snapshot, store, remotes)
