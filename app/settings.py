@@ -17,7 +17,7 @@ from usagetop.store.rates import Override
 from usagetop.store.thresholds import Thresholds
 
 FORMAT_VERSION = 1
-THEMES = ("dark", "light", "terminal")
+THEMES = ("auto", "dark", "light", "terminal")
 _MAX_BYTES = 1 << 20
 Text = Annotated[str, Meta(min_length=1, pattern=r"^[^\x00]*$")]
 
@@ -33,7 +33,7 @@ class MuxSettings(Struct, frozen=True, forbid_unknown_fields=True):
 
 class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     version: Literal[1] = 1
-    theme: str = "terminal"
+    theme: str = "auto"
     alert_command: Text | list[Text] = []
     alert_timeout: Annotated[float, Meta(gt=0, le=3600)] = 10
     hosts: list[Text | HostEntry] = []

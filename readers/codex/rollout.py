@@ -86,6 +86,7 @@ class Rollout(LineLedger, kw_only=True):
     tier: str = ""
     awaits_estimate: bool = False
     unbilled_replies: int = 0
+    compaction_call: str = ""  # of this turn, until its context is written
 
     def skipped(self) -> None:
         self.copying = False
@@ -118,8 +119,7 @@ class Rollout(LineLedger, kw_only=True):
                 if payload.role == "assistant" and not self.copying:
                     self.unbilled_replies += 1
             elif kind == "turn_context":
-                self.thread.model = as_text(payload.model) or self.thread.model
-                self.thread.effort = as_text(payload.effort)
+                self._turn_context(payload)
             elif kind == "compacted" and not self.copying:
                 self._compaction(payload, time)
             elif kind == "session_meta" and not self.opened:
@@ -145,6 +145,13 @@ class Rollout(LineLedger, kw_only=True):
         if thread.parent:
             thread.role = "subagent" if isinstance(spawn, dict) else "helper"
             self.session = as_text(meta.session_id) if meta.session_id != thread.id else None
+
+    def _turn_context(self, context: Payload) -> None:
+        thread, model = self.thread, as_text(context.model)
+        # A switch of model compacts with the old one, though the call's record names the new one.
+        if (compaction := thread.calls.get(self.compaction_call)) and thread.model and model != thread.model:
+            compaction.model = thread.model
+        thread.model, thread.effort, self.compaction_call = model or thread.model, as_text(context.effort), ""
 
     def _record(self, record: Payload, time: float) -> None:
         if record.thread_id is not None and record.thread_id != self.thread.id:
@@ -177,7 +184,7 @@ class Rollout(LineLedger, kw_only=True):
     def _compaction(self, payload: Payload, time: float) -> None:
         thread = self.thread
         if own_call := thread.calls.get(str(payload.compaction_response_id)):
-            own_call.expects_cache = False
+            own_call.expects_cache, self.compaction_call = False, str(payload.compaction_response_id)
         thread.add_compaction(f"{time}/{len(thread.compactions)}", time, None)
         self.awaits_estimate = True
 
@@ -199,6 +206,7 @@ class Rollout(LineLedger, kw_only=True):
                 thread.set_working(time, True)
         elif kind in ("task_complete", "turn_aborted") and not self.copying:
             thread.set_working(time, False)
+            self.compaction_call = ""
             if kind == "task_complete" and self.unbilled_replies >= _REPLIES_THAT_SHOW_DRIFT:
                 self._lose_usage(Gap(time))
         elif kind == "thread_settings_applied" and isinstance(event.thread_settings, dict):

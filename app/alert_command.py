@@ -1,0 +1,79 @@
+"""Hands each new alert to the user's own command."""
+
+from __future__ import annotations
+
+import queue
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+
+import msgspec
+
+from usagetop.app.child import kill_with_its_children
+from usagetop.app.documents import document
+from usagetop.app.settings import Settings, words_of
+from usagetop.readers.files import explain
+from usagetop.store.notifier import Notice
+from usagetop.store.rows import ProjectAlert
+from usagetop.store.words import printable
+
+_MAX_WAITING = 1000
+
+
+class AlertCommand:
+    """Runs one at a time, on a thread of its own."""
+
+    def __init__(self, settings: Settings, on_failure: Callable[[str], None]) -> None:
+        self._argv = words_of(settings.alert_command)
+        self._seconds = settings.alert_timeout
+        self._on_failure = on_failure
+        self._waiting: queue.Queue[bytes | None] = queue.Queue()
+        self._running: subprocess.Popen[bytes] | None = None
+        self._closed = False
+        if self._argv:
+            threading.Thread(target=self._work, name="alert command", daemon=True).start()
+
+    def send(self, notice: Notice) -> None:
+        if not self._argv:
+            return
+        alert, row = notice.alert, notice.row
+        fields = {name: getattr(alert, name) for name in ("badge", "level", "message", "action")}
+        project = alert.project if isinstance(alert, ProjectAlert) else row and row.cwd
+        payload = document(time.time(), **fields, host=notice.host, project=project, session=row and row.public())
+        if self._waiting.qsize() < _MAX_WAITING:
+            self._waiting.put(msgspec.json.encode(payload) + b"\n")
+        else:
+            self._on_failure(f"The alert command is {_MAX_WAITING} alerts behind, so this one was not sent.")
+
+    def close(self) -> None:
+        self._closed = True
+        self._waiting.put(None)
+        kill_with_its_children(self._running)
+
+    def _work(self) -> None:
+        while (payload := self._waiting.get()) and not self._closed:
+            try:
+                fault = self._run(payload)
+            except OSError as error:
+                fault = f"could not start: {explain(error)}"
+            if fault and not self._closed:
+                self._on_failure(printable(f"The alert command {self._argv[0]} {fault}"))
+
+    def _run(self, payload: bytes) -> str | None:
+        with tempfile.TemporaryFile() as errors:  # a pipe would stay open in whatever it leaves running
+            self._running = process = subprocess.Popen(
+                self._argv, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=errors, start_new_session=True
+            )
+            try:
+                process.communicate(payload, self._seconds)
+            except subprocess.TimeoutExpired:
+                kill_with_its_children(self._running)
+                process.communicate()
+                return f"was stopped after {self._seconds:g} s (alert_timeout)."
+            finally:
+                self._running = None
+            errors.seek(max(0, errors.tell() - 200))
+            said = errors.read().decode(errors="replace").strip().rpartition("\n")[2]
+        return f"exited with {process.returncode}{': ' + said if said else '.'}" if process.returncode else None
