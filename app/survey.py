@@ -34,10 +34,9 @@ def survey(invocation: Invocation, progress: Progress | None = None) -> Iterator
     deadline = NEVER if args.deadline is None else share_of(invocation.began + args.deadline, _SHARE_BEFORE_PRINTING)
     with ExitStack() as stack:
         if args.demo:
-            from usagetop.app.demo import Demo
+            from usagetop.app.demo.player import INCIDENT_SECONDS, Demo
 
-            invocation.hosts = []
-            invocation.options = stack.enter_context(Demo(head_start=True)).options(invocation.options)
+            stack.enter_context(Demo(INCIDENT_SECONDS)).take_over(invocation)
         if invocation.hosts:
             from usagetop.app.fleet.remotes import Remotes
 

@@ -14,7 +14,7 @@ from usagetop.store.words import iso
 from usagetop.widgets.text import pages, verdict
 from usagetop.widgets.text.line import Line, rule
 
-_WIDTH_IN_A_PIPE, _WIDEST, _CHART_HEIGHT, _CALLS_SHOWN, _CANDIDATES_SHOWN = 100, 140, 8, 15, 10
+_WIDTH_IN_A_PIPE, _WIDEST, _CHARTS_HEIGHT, _CALLS_SHOWN, _CANDIDATES_SHOWN = 100, 140, 19, 15, 10
 
 
 def run(invocation: Invocation) -> int:
@@ -76,7 +76,8 @@ def _document(detail: Detail, problems: Sequence[Problem]) -> dict[str, object]:
 
 
 def _lines(detail: Detail, problems: Sequence[Problem], width: int) -> list[Line]:
-    lines = [verdict.title(detail.row, detail.now, width), *pages.verdict_page(detail, problems, width, _CHART_HEIGHT)]
+    lines = [verdict.title(detail.row, detail.now, width), *pages.verdict_page(detail, problems, width), []]
+    lines += pages.charts_page(detail, width, _CHARTS_HEIGHT)
     sections = (
         ("Subagents", detail.subagents and pages.subagents_page(detail, width)),
         ("Spend by model and bucket", detail.models and pages.spend_page(detail, width)),

@@ -189,8 +189,9 @@ NARROW = ("ALERTS", "SESSION", "HOST", "STATE", "CTX", "OF LIMIT", "SUBS", "$/H"
 EVERY = tuple(COLUMNS)
 
 
-def chosen(names: Sequence[str], many_hosts: bool) -> list[Column]:
-    return [COLUMNS[name] for name in names if many_hosts or name != "HOST"]
+def chosen(names: Sequence[str], many_hosts: bool, sorted_by: str = "") -> list[Column]:
+    wanted = {*(name for name in names if many_hosts or name != "HOST"), sorted_by}
+    return [column for name, column in COLUMNS.items() if name in wanted]
 
 
 def session_table(rows: Sequence[Row], columns: Sequence[Column], now: float, width: int) -> list[Line]:

@@ -38,7 +38,8 @@ class Layout(NamedTuple):
         return None
 
 
-def lay_out(slots: Sequence[Slot], width: int) -> Layout:
+def lay_out(slots: Sequence[Slot], width: int, fill: str = "") -> Layout:
+    """The column titled `fill` takes the room that is left."""
     least = {index: min(slot.width, slot.least or slot.width) for index, slot in enumerate(slots)}
     for index in sorted((index for index in least if slots[index].priority), key=lambda index: -slots[index].priority):
         if sum(least.values()) + len(least) - 1 > width:
@@ -51,6 +52,8 @@ def lay_out(slots: Sequence[Slot], width: int) -> Layout:
             gained = max(min(spare, slots[index].width - least[index]), min(4, least[index]) - least[index])
             least[index] += gained
             spare -= gained
+    for index in least:
+        least[index] += max(spare, 0) if slots[index].title == fill else 0
     return Layout([(index, size, slots[index].right) for index, size in least.items()], gap)
 
 

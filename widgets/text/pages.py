@@ -17,9 +17,11 @@ from usagetop.widgets.text.line import Line, beside, rule, wrap
 _SHORTEST_SPAN = 1800
 _TICK_MINUTES = (1, 2, 5, 10, 15, 30, 60, 120, 180, 240, 360, 720)
 _DEEPEST_INDENT = 8
+LEAST_CHARTS_HEIGHT = 14
+_CHARTS_FRAME, _TALLEST_BARS = 6, 28  # lines, for both charts together
 
 
-def verdict_page(detail: Detail, problems: Sequence[Problem], width: int, chart_height: int) -> list[Line]:
+def verdict_page(detail: Detail, problems: Sequence[Problem], width: int) -> list[Line]:
     row = detail.row
     facts = [*verdict.figures(row), *verdict.identity(row)]
     if detail.lifetime:
@@ -28,14 +30,14 @@ def verdict_page(detail: Detail, problems: Sequence[Problem], width: int, chart_
         )
         facts.append(("Lifetime", [(lifetime, "")]))
     if width < verdict.SIDE_BY_SIDE:
-        words_part = [*verdict.reasons(row, problems, width), [], *verdict.labelled(facts, width)]
-    else:
-        left = min(76, width // 2)
-        words_part = beside(verdict.labelled(facts, left), verdict.reasons(row, problems, width - left - 3), left)
-    return [*words_part, [], *charts_page(detail, width, chart_height)]
+        return [*verdict.reasons(row, problems, width), [], *verdict.labelled(facts, width)]
+    left = min(76, width // 2)
+    return beside(verdict.labelled(facts, left), verdict.reasons(row, problems, width - left - 3), left)
 
 
 def charts_page(detail: Detail, width: int, height: int) -> list[Line]:
+    bars_height = min(max(height, LEAST_CHARTS_HEIGHT) - _CHARTS_FRAME, _TALLEST_BARS)
+    spend_height = bars_height * 2 // 5
     moments = [time for time, _ in (*detail.context[:1], *detail.spend[:1])]
     if not moments:
         return [[("No calls in the last 24 hours.", "dim")]]
@@ -62,9 +64,11 @@ def charts_page(detail: Detail, width: int, height: int) -> list[Line]:
     legend: Line = [("▲", "good"), (f" {words.counted(len(detail.compactions), 'compaction')}", "dim")] if marks else []
     return [
         rule([("Context", "head"), (", in tokens", "dim")], width, legend),
-        *bars(_contexts(detail, columns, column_of), height, words.tokens, name_column, named, marks),
+        *bars(
+            _contexts(detail, columns, column_of), bars_height - spend_height, words.tokens, name_column, named, marks
+        ),
         rule([("Spend", "head"), (", in dollars an hour", "dim")], width),
-        *bars(_hourly(detail, start, step, columns), max(2, height * 2 // 3), axis_dollars, name_column),
+        *bars(_hourly(detail, start, step, columns), spend_height, axis_dollars, name_column),
     ]
 
 

@@ -1,0 +1,1 @@
+"""A made-up fleet, written as real files for the real readers."""

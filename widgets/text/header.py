@@ -1,0 +1,67 @@
+"""The lines above the dashboard's table."""
+
+from __future__ import annotations
+
+from usagetop.store import words
+from usagetop.store.rows import Snapshot, Totals
+from usagetop.widgets.text import overview
+from usagetop.widgets.text.charts import meter, sparkline
+from usagetop.widgets.text.line import Line, clip, ends, join, most_of, width_of
+
+_MOST_NOTES = 2  # of each kind
+_QUIET_SLOT_DOLLARS = 1
+
+
+def summary(snapshot: Snapshot, totals: Totals, mode: Line, width: int) -> list[Line]:
+    name: Line = [("usagetop", "key"), ("  ", "")]
+    first = most_of(overview.counts(totals), width - width_of(name) - width_of(mode) - 2)
+    spend = overview.spend(totals)
+    burn = _burn(snapshot.burn, width - width_of(join(spend[:2])) - 2)
+    return [ends([*name, *first], mode, width), ends(most_of(spend, width - width_of(burn) - 2), burn, width)]
+
+
+def mode_of(snapshot: Snapshot, paused: bool, demo: bool) -> Line:
+    """Whether what is on screen is happening now."""
+    if not snapshot.live:
+        return [(words.clock(snapshot.now, " PAST %a %d %b %H:%M "), "banner")]
+    if paused:
+        return [(words.clock(snapshot.now, " PAUSED %H:%M "), "banner")]
+    return [("demo " if demo else "live ", "waiting" if demo else "good"), (words.clock(snapshot.now), "dim")]
+
+
+def notes(snapshot: Snapshot, view: list[str], width: int) -> list[Line]:
+    """Lines that are there only while they have something to say."""
+    lines: list[Line] = []
+    for part in overview.plan_limits(snapshot):
+        if lines and width_of(joined := join([lines[-1], part], ("   ", ""))) <= width:
+            lines[-1] = joined
+        elif len(lines) < _MOST_NOTES:
+            lines.append(part)
+    lines += _few([[*badge, *text] for badge, text in overview.project_alerts(snapshot)])
+    lines += _few(overview.lost_hosts(snapshot))
+    state: list[Line] = [[(text, "accent")] for text in view]
+    if not snapshot.live:
+        state.insert(0, [("Not live: from the records alone, and actions are off", "warn")])
+    if snapshot.progress is not None:
+        state.append([("Reading ", ""), *meter(snapshot.progress, 16), (f" {min(snapshot.progress, 0.99):.0%}", "")])
+    if snapshot.problems:
+        state.append([(words.counted(len(snapshot.problems), "problem"), "warn"), (" (press !)", "dim")])
+    if snapshot.watching:
+        state.append([("polling: ", "warn"), (snapshot.watching, "dim")])
+    return [clip(line, width) for line in (*lines, join(state)) if line]
+
+
+def _few(lines: list[Line]) -> list[Line]:
+    if len(lines) <= _MOST_NOTES:
+        return lines
+    return [*lines[: _MOST_NOTES - 1], [(f"and {len(lines) - _MOST_NOTES + 1} more (press !)", "dim")]]
+
+
+def _burn(slots: tuple[float, ...], room: int) -> Line:
+    """The day's spend, in as many slots as fit."""
+    label: Line = [("24 h ", "dim")]
+    for each in (1, 2, 4) if any(slots) else ():
+        if len(slots) // each + width_of(label) <= room:
+            merged = [sum(slots[start : start + each]) for start in range(0, len(slots), each)]
+            return [*label, *sparkline(merged, _QUIET_SLOT_DOLLARS)]
+    return []

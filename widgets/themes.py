@@ -1,0 +1,99 @@
+"""The looks: what each role of a line's text is painted with."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from rich.segment import Segment
+from rich.style import Style
+from textual.strip import Strip
+from textual.theme import BUILTIN_THEMES, Theme
+
+from usagetop.store.words import printable
+from usagetop.widgets.text.line import Line
+
+
+class Look(NamedTuple):
+    theme: Theme
+    roles: dict[str, Style]
+    grounds: dict[str, Style]  # of a whole line: plain, bar or cursor
+
+    def paint(self, line: Line, width: int, ground: str = "plain") -> Strip:
+        base = self.grounds[ground]
+        # In reverse video a coloured word would become a coloured block.
+        roles = {} if base.reverse else self.roles
+        segments = [Segment(printable(text), base + roles[role] if role in roles else base) for text, role in line]
+        return Strip(segments).adjust_cell_length(width, base)
+
+
+def _coloured(name: str, dark: bool, **colours: str) -> Look:
+    text, ground, bar, accent = (colours[key] for key in ("text", "ground", "bar", "accent"))
+    roles = {role: colours[role] for role in ("dim", "rule", "accent", "good")} | {"notice": colours["dim"]}
+    roles |= {role: f"bold {colours[role]}" for role in ("waiting", "warn", "critical")}
+    roles |= {"bold": "bold", "head": "bold", "key": f"bold {accent}", "banner": f"bold {ground} on {colours['warn']}"}
+    roles["tab"] = f"bold {ground} on {accent}"
+    theme = Theme(
+        name,
+        primary=accent,
+        accent=accent,
+        warning=colours["warn"],
+        error=colours["critical"],
+        success=colours["good"],
+        foreground=text,
+        background=ground,
+        surface=bar,
+        panel=bar,
+        dark=dark,
+        variables={"scrollbar": colours["rule"], "scrollbar-background": ground},
+    )
+    grounds = {"plain": ground, "bar": bar, "cursor": colours["cursor"]}
+    return Look(theme, _parsed(roles), _parsed({key: f"{text} on {colour}" for key, colour in grounds.items()}))
+
+
+def _terminal() -> Look:
+    """The terminal's own colours, on its own background."""
+    theme = Theme(**{**vars(BUILTIN_THEMES["ansi-dark"]), "name": "terminal"})
+    roles = dict.fromkeys(("dim", "rule", "notice"), "dim") | dict.fromkeys(("bold", "head"), "bold")
+    roles |= {"accent": "cyan", "key": "bold cyan", "good": "green", "waiting": "bold magenta", "warn": "bold yellow"}
+    roles |= {"critical": "bold red", "banner": "bold reverse", "tab": "bold reverse"}
+    plain = "default on default"
+    return Look(theme, _parsed(roles), _parsed({"plain": plain, "bar": plain, "cursor": f"reverse {plain}"}))
+
+
+def _parsed(styles: dict[str, str]) -> dict[str, Style]:
+    return {name: Style.parse(style) for name, style in styles.items()}
+
+
+LOOKS = {
+    "dark": _coloured(
+        "dark",
+        dark=True,
+        text="#d5dae3",
+        ground="#12151b",
+        bar="#1d222c",
+        cursor="#2a3650",
+        dim="#8892a4",
+        rule="#3f4859",
+        accent="#62b4e8",
+        good="#7cc98a",
+        waiting="#d59bf6",
+        warn="#f0be5a",
+        critical="#ff7070",
+    ),
+    "light": _coloured(
+        "light",
+        dark=False,
+        text="#1f2630",
+        ground="#fcfcfa",
+        bar="#eceef1",
+        cursor="#d6e4f7",
+        dim="#5f6876",
+        rule="#b9c0ca",
+        accent="#0b62b0",
+        good="#1a7a3a",
+        waiting="#8233b8",
+        warn="#965800",
+        critical="#c41e2a",
+    ),
+    "terminal": _terminal(),
+}
