@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from usagetop.readers.presence import Cap
 from usagetop.store import words
-from usagetop.store.rows import FLAGGED, HOUR, RANK, Alert, Level, ProjectAlert, Row, first_minute, short_id
+from usagetop.store.rows import FLAGGED, HOUR, LOOK, RANK, Alert, Level, ProjectAlert, Row, first_minute, short_id
 from usagetop.store.summary import Summary
 from usagetop.store.thresholds import Thresholds
 
@@ -50,20 +50,20 @@ def project_alerts(rows: Iterable[Row], limits: Thresholds) -> Iterator[ProjectA
         what = f"in the last hour by {words.counted(len(members), 'session')} in {members[0].project}"
         if passed := _passed([(cost, what, limits.cost_1h_warn, limits.cost_1h_critical)], _money):
             dearest = max(members, key=lambda row: row.floors.cost1h)
-            action = f"Look for a script that starts them in {cwd}. The dearest: usagetop info {short_id(dearest.id)}"
+            action = f"Look for a script that starts them in {cwd}. The dearest{LOOK}{short_id(dearest.id)}"
             yield ProjectAlert("BURN", *passed, action, cwd, host)
 
 
 def _history(row: Row, summary: Summary, limits: Thresholds) -> Iterator[Alert]:
     """The alerts that stay, as notices, after a session has gone quiet."""
-    floors, look = row.floors, f"usagetop info {short_id(row.id)}"
+    floors, look = row.floors, LOOK + short_id(row.id)
     agents: list[_Measure] = [
         (floors.subagents_live, "subagents live", limits.subagents_live_warn, limits.subagents_live_critical),
         (floors.subagents1h, "subagents started in 1 h", limits.subagents_1h_warn, limits.subagents_1h_critical),
         (floors.subagents24h, "subagents started in 24 h", limits.subagents_24h_warn, None),
     ]
     if passed := _passed(agents, str):
-        yield Alert("SUBS", *passed, f"Open the subagent tree, and stop the session if they are unplanned: {look}")
+        yield Alert("SUBS", *passed, f"Check the subagent tree; stop the session if unplanned{look}")
     spend: list[_Measure] = [
         (floors.cost1h, "in 1 h", limits.cost_1h_warn, limits.cost_1h_critical),
         (floors.cost24h, "in 24 h", limits.cost_24h_warn, limits.cost_24h_critical),
@@ -71,7 +71,7 @@ def _history(row: Row, summary: Summary, limits: Thresholds) -> Iterator[Alert]:
     if (passed := _passed(spend, _money)) and (top := summary.spender):
         cause = f"{top.model_share:.0%} went to {words.clean(top.model)}"
         cause += f", {top.agents_share:.0%} through subagents" if top.agents_share >= 0.05 else ""
-        yield Alert("BURN", *passed, f"{cause}. Cut that back or stop the session: {look}")
+        yield Alert("BURN", *passed, f"{cause}. Cut that back or stop the session{look}")
 
 
 def _present(row: Row, summary: Summary, now: float, limits: Thresholds) -> Iterator[Alert]:
@@ -99,7 +99,7 @@ def _passed(measures: list[_Measure], show: Callable[[float], str]) -> tuple[Lev
     """The highest level that a measure reaches, and the evidence of all that reach one."""
     level: Level = "warn"
     evidence = []
-    for value, what, warn, critical in measures:
+    for value, what, warn, critical in sorted(measures, key=lambda each: each[3] is None or each[0] < each[3]):
         if critical is not None and value >= critical:
             level = "critical"
             evidence.append(f"{show(value)} {what} (critical from {show(critical)})")

@@ -65,7 +65,7 @@ class Detail(Value, frozen=True):
     context: tuple[tuple[float, int | None], ...] = ()
     compactions: tuple[float, ...] = ()
     spend: tuple[tuple[float, float], ...] = ()  # by the minute
-    subagents: tuple[Agent, ...] = ()  # each after its parent
+    subagents: tuple[Agent, ...] = ()  # each after its parent; the live first, then the newest
     models: tuple[Share, ...] = ()
     buckets: tuple[Share, ...] = ()
     cache_hit_rate: float | None = None
@@ -132,8 +132,14 @@ def _agents(
     shown = {
         each.id: each for each in others if recent[each.id] or (each.role != "helper" and max(each.times) >= start)
     }
+    states = {name: _state(thread, endings, presence, now) for name, thread in shown.items()}
+    astir: set[str | None] = set()  # the live ones, and all above them
+    for name in [name for name, state in states.items() if state == "live"]:
+        while name in shown and name not in astir:
+            astir.add(name)
+            name = shown[name].parent or ""
     children: dict[str | None, list[Thread]] = {}
-    for thread in shown.values():
+    for thread in sorted(shown.values(), key=lambda each: (each.id not in astir, -each.times[0])):
         children.setdefault(thread.parent if thread.parent in shown else None, []).append(thread)
     # Every thread is also a root of last resort, in case the records make a cycle.
     pending = [(thread, 0) for thread in reversed([*children.get(None, ()), *shown.values()])]
@@ -143,7 +149,6 @@ def _agents(
             continue
         pending += [(child, depth + 1) for child in reversed(children.get(thread.id, ()))]
         last, share = max(thread.times), _share("", recent[thread.id], prices)
-        unfinished = thread.role == "subagent" and is_working(thread, endings)
         yield Agent(
             printable(thread.id),
             clean(thread.parent),
@@ -152,7 +157,7 @@ def _agents(
             clean(thread.kind),
             clean(thread.title),
             clean(thread.model or next((call.model for call in recent[thread.id]), None)),
-            "done" if not unfinished else "live" if is_live(last, presence, now) else "stopped",
+            states[thread.id],
             min(thread.times),
             last,
             thread.contexts[-1][1] if thread.contexts else None,
@@ -161,6 +166,12 @@ def _agents(
             share.cost_usd,
             share.is_floor,
         )
+
+
+def _state(thread: Thread, endings: dict[str, float], presence: Presence, now: float) -> str:
+    if thread.role != "subagent" or not is_working(thread, endings):
+        return "done"
+    return "live" if is_live(max(thread.times), presence, now) else "stopped"
 
 
 def _latest(family: Family, recent: dict[str, list[Call]], prices: Prices, miss_tokens: int) -> Iterator[CallView]:

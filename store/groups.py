@@ -52,7 +52,7 @@ def group(sources: Iterable[Source], heads: Mapping[str, Head]) -> dict[SessionK
 
 
 def _top(key: SessionKey, parents: Mapping[SessionKey, str]) -> SessionKey:
-    climbed = []
+    climbed: list[SessionKey] = []
     while key in parents:
         if key in climbed:
             return min(climbed[climbed.index(key) :])

@@ -38,7 +38,8 @@ def _second_of_day(moment: time) -> float:
 
 def _tiers(listed: ModelInfo, moment: float, variant: list[str]) -> list[Rates]:
     context = {"speed": "fast"} if "fast" in variant else {}
-    context |= {"service_tier": tier for tier in variant if tier != "us"}
+    if tier := next((word for word in variant if word != "us"), None):
+        context["service_tier"] = tier
     prices = listed.get_prices(datetime.fromtimestamp(moment + 1, UTC), context)
     values = [getattr(prices, field, None) for field in _FIELDS]
     if values[0] is None:

@@ -11,6 +11,7 @@ from usagetop.readers.presence import Autocompact, Process, State
 Level = Literal["notice", "warn", "critical"]
 RANK: dict[str, int] = {"notice": 1, "warn": 2, "critical": 3}
 FLAGGED = RANK["warn"]
+LOOK = ": usagetop info "  # ends an action that points to the drill-down
 HOUR, DAY = 3600, 86400
 SPARK_SLOTS, BURN_SLOTS = 12, 48  # of the last hour, and of the last day
 

@@ -63,7 +63,7 @@ class Sources:
                 located = reader.locate(root, path)
                 if located is None:
                     rescans.add((harness, root))
-                elif not located and self.known.pop(path, None):
+                elif not located and self.known.pop(path, None) is not None:
                     self.revision += 1
                 self._update(located or ())
         for place in rescans:

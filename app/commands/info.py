@@ -14,7 +14,7 @@ from usagetop.store.words import iso
 from usagetop.widgets.text import pages, verdict
 from usagetop.widgets.text.line import Line, rule
 
-_WIDTH_IN_A_PIPE, _WIDEST, _CHARTS_HEIGHT, _CALLS_SHOWN, _CANDIDATES_SHOWN = 100, 140, 19, 15, 10
+_WIDTH_IN_A_PIPE, _WIDEST, _CHARTS_HEIGHT, _CALLS_SHOWN, _CANDIDATES_SHOWN = 100, 140, 20, 15, 10
 
 
 def run(invocation: Invocation) -> int:

@@ -91,6 +91,11 @@ class Dashboard(App[str]):
 
     def say(self, text: str, severity: Any = "information", title: str = "", seconds: float = 5) -> None:
         """Safe from any thread."""
+        self.call_later(self._toast, text, severity, title, seconds)
+
+    def _toast(self, text: str, severity: Any, title: str, seconds: float) -> None:
+        if len(self._notifications) > _MOST_TOASTS:  # more would hide the table
+            self.clear_notifications()
         self.notify(printable(text), title=printable(title), severity=severity, timeout=seconds, markup=False)
 
     def fail(self, error: Exception) -> None:
@@ -167,7 +172,12 @@ class Dashboard(App[str]):
             by_subject.setdefault(notice.row.name if notice.row else "A project", []).append(notice)
         for name, own in list(by_subject.items())[:_MOST_TOASTS]:
             title = f"{' '.join(notice.alert.badge for notice in own)}: {name}"
-            self.say(own[0].alert.message, "error" if own[0].alert.level == "critical" else "warning", title, 4)
+            self.say(
+                own[0].alert.message.partition("; ")[0],
+                "error" if own[0].alert.level == "critical" else "warning",
+                title,
+                4,
+            )
             if self._driver:
                 text = printable(f"{title}. {own[0].alert.message}")[:200].replace(";", ",")
                 self._driver.write(f"\x1b]9;usagetop: {text}\x1b\\\x1b]777;notify;usagetop;{text}\x1b\\")

@@ -121,7 +121,7 @@ class HistoryScreen(PagedScreen):
         return [ends([("History", "bold"), (f"  {span}", "dim")], mode, width)]
 
     def _chart_lines(self, width: int, _: int) -> list[Line]:
-        height = min(12, (self.app.size.height - 10) // 3)
+        height = min(12, (self.app.size.height - 10) // 6 * 2)
         if self._loaded is None or not self._loaded.rows["day"] or height < 2:
             return []
         chart = history.daily_chart(self._loaded.rows["day"], self._loaded.report.today, width, height)

@@ -87,7 +87,7 @@ def _description(row: Row) -> dict[str, str]:
 def _host(snapshot: Snapshot) -> Iterator[Metric]:
     if snapshot.progress is not None:
         return
-    totals, states = total(snapshot.rows), Counter(row.state for row in snapshot.rows)
+    totals, states = total(snapshot.rows), Counter(str(row.state) for row in snapshot.rows)
     yield _gauge("host_sessions", "Sessions by state.", (({"state": state}, states[state]) for state in _STATES))
     yield _gauge("host_sessions_flagged", "Sessions with a warning or worse.", [({}, totals.flagged)])
     yield _gauge("host_sessions_unknown", "Sessions of which the host's sums hold only a part.", [({}, totals.unknown)])

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from usagetop.app.fleet.messages import Changes, Whole
 from usagetop.store.detail import Detail
-from usagetop.store.rows import BURN_SLOTS, Row, Snapshot
+from usagetop.store.rows import BURN_SLOTS, LOOK, Row, Snapshot
 from usagetop.store.words import iso
 
 _SKEW_SECONDS = 5  # a smaller difference may be only the way here
@@ -72,7 +72,7 @@ class Mirror:
         return row
 
     def _from_here(self, action: str) -> str:
-        lead, command, session = action.rpartition(": usagetop info ")
+        lead, command, session = action.rpartition(LOOK)
         return (
             f"{lead}{command}--host {shlex.quote(self._name)} {session}" if command and " " not in session else action
         )

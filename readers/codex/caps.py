@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from usagetop.readers.database import read_only
 from usagetop.readers.files import Remembered, read_bytes
+from usagetop.readers.jsonc import lookup
 from usagetop.readers.ledger import version_number
 from usagetop.readers.presence import Cap
 from usagetop.readers.processes import START_SLACK_SECONDS, option_values
@@ -82,7 +83,7 @@ def _trusted_folders(cwd: str, layers: list[Layer]) -> list[str]:
         folders.append(above)
     tables = [layer.values["projects"] for layer in layers if isinstance(layer.values.get("projects"), dict)]
     entries = (table[folder] for folder in folders for table in tables if isinstance(table.get(folder), dict))
-    return folders if next(entries, {}).get("trust_level") == "trusted" else []
+    return folders if lookup(next(entries, None), "trust_level") == "trusted" else []
 
 
 def resolve(layers: list[Layer], window: int | None) -> Cap:

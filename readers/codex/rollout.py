@@ -104,7 +104,7 @@ class Rollout(LineLedger, kw_only=True):
             if line.timestamp is None:
                 if kind in ("token_usage_record", "compacted") or (payload and payload.info and not self.has_records):
                     self.note_damage(
-                        "a usage record has no timestamp", Gap(key=payload and as_text(payload.response_id))
+                        "a usage record has no timestamp", Gap(key=as_text(payload and payload.response_id))
                     )
                 continue
             time = line.timestamp.timestamp()

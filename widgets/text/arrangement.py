@@ -28,9 +28,9 @@ class Heading(NamedTuple):
     badges: tuple[tuple[str, str, int], ...]  # each with its highest level, and how many rows it flags
 
     def label(self) -> Line:
-        shared = ([(f"{count}× {badge}", level)] for badge, level, count in self.badges)
+        shared = ([(f"{count}× {badge}" if count > 1 else badge, level)] for badge, level, count in self.badges)
         size = words.counted(self.totals.sessions, "session")
-        return [(self.name, "head"), (f"  {size}  ", "dim"), *join(shared, (" ", ""))]
+        return [(self.name, "head"), (f"  {size}  ", "dim"), *join(shared, (", ", "dim"))]
 
 
 Item = Row | Heading
@@ -62,9 +62,13 @@ class Arrangement(NamedTuple):
 
     def describe(self) -> list[str]:
         """The ways in which this differs from showing everything, worst first."""
-        order = f"by {self.sort}" if self.sort != "ALERTS" else "worst last" if self.reverse else ""
-        parts = [self.query and f"/{self.query}", self.flagged_only and "flagged only", self.hide_ended and "no ended"]
-        return [part for part in (*parts, self.group and f"per {self.group}", order) if part]
+        order = f"sorted by {self.sort}" if self.sort != "ALERTS" else "worst last" if self.reverse else ""
+        parts = [
+            self.query and f"/{self.query}",
+            self.flagged_only and "flagged only",
+            self.hide_ended and "ended hidden",
+        ]
+        return [part for part in (*parts, self.group and f"grouped by {self.group}", order) if part]
 
     def _sorted(self, rows: list[Row]) -> list[Row]:
         if self.sort == "ALERTS":

@@ -84,11 +84,17 @@ def _fullness(row: Row) -> float | None:
     return stats.context_tokens / limit if limit and stats.context_tokens is not None else None
 
 
-def _meter(row: Row, _: float) -> Line:
+def context_meter(row: Row) -> Line:
+    """With a space after it, unless it is empty."""
     if (share := _fullness(row)) is None:
         return []
-    stats, role = row.stats, level_of(row, "CTX") or ("dim" if row.state == "ended" else "accent")
-    return [*meter(share, _METER_WIDTH, role), (f" {words.tokens(stats.compacts_at or stats.context_window)}", "dim")]
+    role = level_of(row, "CTX") or ("dim" if row.state == "ended" else "accent")
+    return [*meter(share, _METER_WIDTH, role), (" ", "")]
+
+
+def _meter(row: Row, _: float) -> Line:
+    bar = context_meter(row)
+    return bar and [*bar, (words.tokens(row.stats.compacts_at or row.stats.context_window), "dim")]
 
 
 def _subagents(row: Row, _: float) -> Line:
@@ -186,7 +192,7 @@ WIDE = (
     "LAST",
 )
 NARROW = ("ALERTS", "SESSION", "HOST", "STATE", "CTX", "OF LIMIT", "SUBS", "$/H", "$24H", "LAST")
-EVERY = tuple(COLUMNS)
+EVERY = tuple(name for name in COLUMNS if name != "ID")  # the info pane has that
 
 
 def chosen(names: Sequence[str], many_hosts: bool, sorted_by: str = "") -> list[Column]:

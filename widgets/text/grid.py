@@ -52,8 +52,10 @@ def lay_out(slots: Sequence[Slot], width: int, fill: str = "") -> Layout:
             gained = max(min(spare, slots[index].width - least[index]), min(4, least[index]) - least[index])
             least[index] += gained
             spare -= gained
-    for index in least:
-        least[index] += max(spare, 0) if slots[index].title == fill else 0
+    if filling := [index for index in least if slots[index].title == fill and spare > 0]:
+        padded = sorted(least, key=lambda index: slots[index].right)[: spare if gap == 1 else 0]
+        least.update({index: least[index] + 1 for index in padded})
+        least[filling[0]] += spare - len(padded)
     return Layout([(index, size, slots[index].right) for index, size in least.items()], gap)
 
 

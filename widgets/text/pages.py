@@ -36,8 +36,9 @@ def verdict_page(detail: Detail, problems: Sequence[Problem], width: int) -> lis
 
 
 def charts_page(detail: Detail, width: int, height: int) -> list[Line]:
-    bars_height = min(max(height, LEAST_CHARTS_HEIGHT) - _CHARTS_FRAME, _TALLEST_BARS)
-    spend_height = bars_height * 2 // 5
+    # Even heights put a round figure at the middle of each axis.
+    bars_height = min(max(height, LEAST_CHARTS_HEIGHT) - _CHARTS_FRAME, _TALLEST_BARS) // 2 * 2
+    spend_height = max(4, bars_height // 5 * 2)
     moments = [time for time, _ in (*detail.context[:1], *detail.spend[:1])]
     if not moments:
         return [[("No calls in the last 24 hours.", "dim")]]

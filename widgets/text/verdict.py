@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from usagetop.store import words
-from usagetop.store.rows import Alert, Problem, Row
+from usagetop.store.rows import LOOK, Alert, Problem, Row
 from usagetop.widgets.text import columns
 from usagetop.widgets.text.line import DOT, Line, beside, clip, join, rule, wrap
 
 _LABEL_WIDTH = 10
 SIDE_BY_SIDE = 150
+_COPY, _OPEN = "c copies the command", "Enter opens it"
 
 
 def title(row: Row, now: float, width: int) -> Line:
@@ -36,7 +37,11 @@ def figures(row: Row) -> list[tuple[str, Line]]:
     context = [
         said(words.tokens(stats.context_tokens), f" of {words.tokens(stats.context_window)}", "CTX"),
         [("compacts at ", "dim"), (words.tokens(stats.compacts_at), "")],
-        said(count(stats.compactions24h, floors.compactions24h), " compactions in 24 h", "LOOP"),
+        said(
+            count(stats.compactions24h, floors.compactions24h),
+            f" compaction{'s' * (floors.compactions24h != 1)} in 24 h",
+            "LOOP",
+        ),
     ]
     mode = f"capped at {columns.cap(row)}" if stats.autocompact_cap else stats.autocompact
     cap = [
@@ -56,7 +61,12 @@ def figures(row: Row) -> list[tuple[str, Line]]:
         if stats.unpriced_models
         else [("list price", "dim")],
     ]
-    return [("Context", join(context)), ("Cap", join(cap)), ("Subagents", join(agents)), ("Spend", join(spend))]
+    return [
+        ("Context", [*columns.context_meter(row), *join(context)]),
+        ("Cap", join(cap)),
+        ("Subagents", join(agents)),
+        ("Spend", join(spend)),
+    ]
 
 
 def identity(row: Row) -> list[tuple[str, Line]]:
@@ -72,13 +82,15 @@ def labelled(entries: Sequence[tuple[str, Line]], width: int) -> list[Line]:
     return [line for label, value in entries for line in wrap(value, width, [(label.ljust(_LABEL_WIDTH), "dim")])]
 
 
-def reasons(row: Row, problems: Sequence[Problem], width: int, copy_key: str | None = None) -> list[Line]:
-    """Each alert with its action, and what else there is to know. With `copy_key`, that stands for the command."""
+def reasons(
+    row: Row, problems: Sequence[Problem], width: int, copy_key: str | None = None, open_key: str = ""
+) -> list[Line]:
+    """Each alert with its action, and what else there is to know. A key that is given stands for its command."""
     lines: list[Line] = []
     for number, alert in enumerate(row.alerts):
         lines += wrap([(alert.message, "")], width, _badge(alert))
         repeated = row.resume and any(row.resume in earlier.action for earlier in row.alerts[:number])
-        lines += _action(alert, row, width, "as above" if repeated and not copy_key else copy_key)
+        lines += _action(alert, row, width, "as above" if repeated and not copy_key else copy_key, open_key)
     notes = _notes(row, problems)
     if not row.alerts:
         lines.append([("No alerts.", "good")] if row.complete else [("No alerts in what could be read.", "")])
@@ -99,12 +111,12 @@ def pane(row: Row, problems: Sequence[Problem], now: float, width: int, height: 
 
 
 def _fitted_reasons(row: Row, problems: Sequence[Problem], width: int, height: int) -> list[Line]:
-    for copy_key in (None, "press c"):
-        if len(lines := reasons(row, problems, width, copy_key)) <= height:
+    for copy_key in (None, _COPY):
+        if len(lines := reasons(row, problems, width, copy_key, _OPEN)) <= height:
             return lines
     if not row.alerts:
         return lines[:height]
-    action = _action(row.alerts[0], row, width, "press c")[: max(1, height - len(row.alerts))]
+    action = _action(row.alerts[0], row, width, _COPY, _OPEN)[: max(1, height - len(row.alerts))]
     evidence = [clip([*_badge(alert), (alert.message, "")], width) for alert in row.alerts]
     room = max(1, height - len(action))
     if len(evidence) > room:
@@ -117,10 +129,12 @@ def _badge(alert: Alert) -> Line:
     return [(alert.badge.ljust(6), alert.level)]
 
 
-def _action(alert: Alert, row: Row, width: int, instead: str | None) -> list[Line]:
+def _action(alert: Alert, row: Row, width: int, instead: str | None, open_key: str) -> list[Line]:
     lead: Line = [("    → ", "accent")]
     if not (row.resume and alert.action.endswith(row.resume)):
-        return wrap([(alert.action, "accent")], width, lead)
+        advice, looks, _ = alert.action.rpartition(LOOK)  # whoever reads this is already looking
+        action = f"{advice}{': ' * bool(open_key)}{open_key}." if looks else alert.action
+        return wrap([(action, "accent")], width, lead)
     advice = alert.action.removesuffix(row.resume)
     if instead:
         return wrap([(f"{advice}{instead}.", "accent")], width, lead)
