@@ -8,7 +8,7 @@ from datetime import date, datetime, tzinfo
 
 from usagetop.readers.files import stamp
 
-_SLOT_SECONDS = 900  # every zone's midnight falls on a quarter of an hour
+SLOT_SECONDS = 900  # every zone's midnight falls on a quarter of an hour
 
 
 class Calendar:
@@ -21,7 +21,7 @@ class Calendar:
 
     def day_of(self, moment: float) -> int:
         """As an ordinal."""
-        slot = moment // _SLOT_SECONDS
+        slot = moment // SLOT_SECONDS
         if (day := self._days.get(slot)) is None:
             within_range = min(max(moment, 2 * 86400), 2**35)
             day = self._days[slot] = datetime.fromtimestamp(within_range, self._zone).toordinal()

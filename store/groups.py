@@ -30,7 +30,11 @@ class Group(msgspec.Struct, gc=False):
             for source in (*self.sources, *self.originals)
             if (head := heads.get(source.path))
         ]
-        data = repr((context, sorted(states))).encode()
+        states.sort()
+        try:
+            data = msgspec.msgpack.encode((context, states))
+        except UnicodeError:  # a path that is not valid text
+            data = repr((context, states)).encode()
         return zlib.crc32(data) << 31 | zlib.crc32(data[::-1]) >> 1
 
 

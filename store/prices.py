@@ -50,7 +50,7 @@ class Prices:
     def cost(self, call: Call) -> float | None:
         """At list price, else what the harness charged, else unknown."""
         rates = self.rates(call)
-        return sum(rates.split(call)) if rates else call.stored_cost or None
+        return rates.cost(call) if rates else call.stored_cost or None
 
     def reported_cost(self, call: Call) -> float | None:
         """The harness's own figure where it stored one. Its zero for a model that it cannot price is none."""

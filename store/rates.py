@@ -25,6 +25,12 @@ class Rates(Struct, frozen=True, array_like=True):
     search: float = 0
     above: int = -1
 
+    def cost(self, call: Call) -> float:
+        """The sum of `split`, spelled out because it runs for every call."""
+        cached = call.cache_read * self.cache_read + call.write_5m * self.write_5m + call.write_1h * self.write_1h
+        fresh = call.input * self.input + (call.output + call.reasoning) * self.output
+        return fresh + cached + call.searches * self.search
+
     def split(self, call: Call) -> tuple[float, ...]:
         """The cost of each of `BUCKETS`."""
         return (

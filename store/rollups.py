@@ -7,7 +7,7 @@ from itertools import chain
 
 import msgspec
 
-from usagetop.store.days import Calendar
+from usagetop.store.days import SLOT_SECONDS, Calendar
 from usagetop.store.groups import Group
 from usagetop.store.prices import Prices
 from usagetop.store.store import Store
@@ -60,10 +60,12 @@ def rollups(store: Store, calendar: Calendar, at: float | None) -> Iterator[tupl
 def _roll_up(family: Family, calendar: Calendar, prices: Prices, own_costs: bool, fingerprint: int) -> Rollup:
     cells: dict[tuple[int, str], Cell] = {}
     cost_of, day_of = prices.reported_cost if own_costs else prices.cost, calendar.day_of
+    cell, slot = Cell(0, ""), None
     for thread in family.threads:
         for call in chain(thread.calls.values(), thread.undated):
-            key = day_of(call.time), call.model
-            cell = cells.get(key) or cells.setdefault(key, Cell(*key))
+            if call.time // SLOT_SECONDS != slot or call.model != cell.model:
+                key, slot = (day_of(call.time), call.model), call.time // SLOT_SECONDS
+                cell = cells.get(key) or cells.setdefault(key, Cell(*key))
             cell.calls += 1
             cell.input += call.input
             cell.output += call.output

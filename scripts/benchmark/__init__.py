@@ -1,0 +1,1 @@
+"""Measures usagetop against its targets and its peers. Linux only; see docs/speed.md."""

@@ -1,0 +1,66 @@
+"""A viewer of many hosts, and a scrape."""
+
+from __future__ import annotations
+
+import json
+import statistics
+import subprocess
+import time
+from collections.abc import Iterator
+from http.client import HTTPConnection
+
+from scripts.benchmark.bench import USAGETOP, Bench, Result
+from scripts.benchmark.homes import many_sessions, resumed
+from scripts.benchmark.screen import Screen
+from scripts.benchmark.snapshot import claude_sessions
+
+# Stands in for ssh: it runs its last argument here.
+_NO_SSH = ["sh", "-c", 'for last; do :; done; exec sh -c "$last"', "ssh"]
+
+
+def measure(bench: Bench) -> Iterator[Result]:
+    yield from (_viewer(bench), _scrape(bench))
+
+
+def _viewer(bench: Bench) -> Result:
+    remote, local = bench.empty_home("remote"), bench.empty_home("viewer")
+    threads = many_sessions(remote, 100)
+    claude_sessions(bench, remote)
+    values = {
+        "hosts": [f"build{number}" for number in range(50)],
+        "ssh_command": _NO_SSH,
+        "remote_command": f"exec usagetop --home {remote}",
+    }
+    settings = local / "config.toml"
+    settings.write_text("".join(f"{key} = {json.dumps(value)}\n" for key, value in values.items()))
+    with Screen(bench, local, "--config", str(settings)) as screen:
+        screen.wait_for("5,000 sessions")
+        screen.share_of_a_core(10)
+        share = screen.share_of_a_core(65, lambda step: threads[step % 100].call(time.time(), 10))
+        measured, met = f"{share:.1%}, {screen.megabytes:.0f} MB", share < 0.05 and screen.megabytes < 200
+    return Result("Viewing 50 hosts of 100 sessions, each with a call a second", "5% of a core, 200 MB", measured, met)
+
+
+def _scrape(bench: Bench) -> Result:
+    home, seconds = bench.home("month"), []
+    sessions = claude_sessions(bench, home)
+    argv = [USAGETOP, "serve", "--port", "0"]
+    with (
+        resumed(home, sessions[:1]) as threads,
+        subprocess.Popen(argv, env=bench.env(home), stderr=subprocess.PIPE) as server,
+    ):
+        try:
+            assert server.stderr
+            address = server.stderr.readline().decode().split("/")[2]
+            for _ in range(15):
+                threads[0].call(time.time(), 10)
+                time.sleep(0.5)
+                began, connection = time.perf_counter(), HTTPConnection(address)
+                connection.request("GET", "/metrics")
+                text = connection.getresponse().read()
+                seconds.append(time.perf_counter() - began)
+        finally:
+            server.terminate()
+    took, series = statistics.median(seconds[2:]), sum(not line.startswith(b"#") for line in text.splitlines())
+    measured = f"{took * 1000:.0f} ms, {series:,} series, {len(text) // 1000} kB"
+    return Result("A scrape of 200 sessions", "50 ms", measured, took < 0.05)

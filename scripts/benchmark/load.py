@@ -1,0 +1,64 @@
+"""Ten minutes of 500 sessions written at once, with a storm of subagents and an overflow of the event queue."""
+
+from __future__ import annotations
+
+import json
+import os
+import statistics
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from scripts.benchmark.bench import Bench, Result
+from scripts.benchmark.homes import new_session
+from scripts.benchmark.screen import Screen
+from usagetop.app.demo.cast import HAIKU
+from usagetop.store import words
+
+_MINUTES, _CALLS_A_SECOND = 10, 250
+
+
+def measure(bench: Bench) -> Iterator[Result]:
+    home = bench.empty_home("load")
+    threads = [new_session(home, f"project-{number % 50}") for number in range(500)]
+    threads[0].call(time.time(), 10)
+    samples, keys = [], []
+    with Screen(bench, home) as screen:
+        screen.wait_for("SESSION")
+        for minute in range(_MINUTES):
+            if minute == 1:
+                threads += [threads[0].spawn("Explore", f"Part {number}", HAIKU, None) for number in range(1000)]
+            if minute == 2:
+                _overflow(screen, home)
+            share = screen.share_of_a_core(
+                60, lambda step: threads[step * 7 % len(threads)].call(time.time(), 10), _CALLS_A_SECOND
+            )
+            keys += [screen.press(key) for key in "jk"]
+            samples.append((screen.megabytes, screen.process.num_fds(), screen.process.num_threads(), share))
+        screen.share_of_a_core(5)
+        screen.send("T")  # draws everything again
+        screen.wait_for(f"{words.tokens(_written(home))}\x1b", 10)
+    yield Result("500 sessions for ten minutes: the total on screen", "the writers' own", "equal", True)
+    yield Result(
+        "Keys meanwhile",
+        "responsive",
+        f"{statistics.median(keys) * 1000:.0f} ms median, {max(keys) * 1000:.0f} ms at worst",
+    )
+    for label, (megabytes, files, count, share) in (("minute 4", samples[3]), ("minute 10", samples[-1])):
+        yield Result(
+            f"At {label}", "flat", f"{megabytes:.0f} MB, {files} descriptors, {count} threads, {share:.0%} of a core"
+        )
+
+
+def _overflow(screen: Screen, home: Path) -> None:
+    screen.process.suspend()
+    for number in range(int(Path("/proc/sys/fs/inotify/max_queued_events").read_text()) + 100):
+        with (home / ".claude" / "projects" / f"noise-{number % 2}").open("ab") as file:
+            os.write(file.fileno(), b".")
+    screen.process.resume()
+    screen.wait_for("polling")
+
+
+def _written(home: Path) -> int:
+    lines = (line for path in home.rglob("*.jsonl") for line in path.read_bytes().splitlines())
+    return sum(sum(json.loads(line)["message"]["usage"].values()) for line in lines)

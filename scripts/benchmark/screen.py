@@ -1,0 +1,76 @@
+"""The dashboard in a pseudo-terminal, watched from outside."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import select
+import struct
+import subprocess
+import termios
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import psutil
+
+from scripts.benchmark.bench import USAGETOP, Bench
+
+
+class Screen:
+    def __init__(self, bench: Bench, home: Path, *arguments: str) -> None:
+        self._terminal, inside = os.openpty()
+        fcntl.ioctl(inside, termios.TIOCSWINSZ, struct.pack("HHHH", 50, 200, 0, 0))
+        self.began = time.perf_counter()
+        argv, env = [USAGETOP, *arguments], bench.env(home)
+        self._child = subprocess.Popen(argv, stdin=inside, stdout=inside, stderr=inside, env=env)
+        self.process = psutil.Process(self._child.pid)
+        os.close(inside)
+
+    def __enter__(self) -> Screen:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._child.terminate()
+        while self._child.poll() is None:
+            self._read(0.05)
+        os.close(self._terminal)
+
+    @property
+    def megabytes(self) -> float:
+        return self.process.memory_info().rss / 2**20
+
+    def wait_for(self, text: str, seconds: float = 120) -> float:
+        """When it was drawn."""
+        seen, end = b"", time.perf_counter() + seconds
+        while text.encode() not in seen:
+            if time.perf_counter() > end:
+                raise TimeoutError(f"{text!r} never came on screen")
+            seen = seen[-100:] + self._read(0.1)
+        return time.perf_counter()
+
+    def send(self, key: str) -> None:
+        os.write(self._terminal, key.encode())
+
+    def press(self, key: str) -> float:
+        """Seconds until the last byte of what it draws."""
+        began = drawn = time.perf_counter()
+        self.send(key)
+        while self._read(0.15 if drawn > began else 2):
+            drawn = time.perf_counter()
+        return drawn - began
+
+    def share_of_a_core(self, seconds: float, act: Callable[[int], None] | None = None, a_second: int = 1) -> float:
+        before, began = sum(self.process.cpu_times()[:2]), time.perf_counter()
+        for step in range(int(seconds * a_second)):
+            if act:
+                act(step)
+            while (left := began + (step + 1) / a_second - time.perf_counter()) > 0:
+                self._read(left)
+        return (sum(self.process.cpu_times()[:2]) - before) / (time.perf_counter() - began)
+
+    def _read(self, seconds: float) -> bytes:
+        try:
+            return os.read(self._terminal, 1 << 16) if select.select([self._terminal], [], [], seconds)[0] else b""
+        except OSError:  # it has ended
+            return b""
