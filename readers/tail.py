@@ -87,25 +87,25 @@ def _advance(file: BinaryIO, ledger: LineLedger, stop: int, deadline: float) -> 
     if ledger.offset == 0 and file.read(3) == codecs.BOM_UTF8:
         ledger.offset = 3
     file.seek(ledger.offset)
-    rest = b""
-    while block := file.read(max(BLOCK_BYTES, len(rest))):
-        block = rest + block
-        end = block.rfind(b"\n") + 1
-        rest = block[end:]
-        if end:
-            ledger.feed(memoryview(block)[:end])
+    buffer, filled = bytearray(BLOCK_BYTES), 0  # used again and again, which spares a copy of every byte
+    while gained := file.readinto(memoryview(buffer)[filled:]):  # type: ignore[attr-defined]
+        filled += gained
+        if end := buffer.rfind(b"\n", 0, filled) + 1:
+            ledger.feed(memoryview(buffer)[:end])
             ledger.offset += end
-        elif len(rest) > LONG_LINE_BYTES:
-            if not _take_long_line(file, ledger, rest):
+            buffer[: filled - end], filled = buffer[end:filled], filled - end
+        elif filled > LONG_LINE_BYTES:
+            if not _take_long_line(file, ledger, bytes(buffer[:filled])):
                 return True
-            rest = b""
+            filled = 0
         else:
+            buffer = buffer + bytes(len(buffer)) if filled == len(buffer) else buffer
             continue
         if ledger.offset >= stop or time.monotonic() > deadline:
-            return not rest and not file.read(1)
+            return not filled and not file.read(1)
     # A last record that lacks only its newline is whole. Anything else is still being written.
-    if rest.rstrip().endswith(b"}") and ledger.try_line(rest) is None:
-        ledger.offset += len(rest)
+    if (rest := bytes(buffer[:filled])).rstrip().endswith(b"}") and ledger.try_line(rest) is None:
+        ledger.offset += filled
     return True
 
 

@@ -20,6 +20,10 @@ class Group(msgspec.Struct, gc=False):
     originals: list[Source] = []  # other sessions' sources, whose calls this one may repeat
 
     @property
+    def key(self) -> SessionKey:
+        return self.harness, self.id
+
+    @property
     def root(self) -> str:
         return next((source.root for source in self.sources if source.parent is None), self.sources[0].root)
 

@@ -41,6 +41,7 @@ class Index:
         self._max_bytes = max_bytes
         self._version = _code_version()
         self._unsaved: dict[str, bytes] = {}
+        self._is_reader = False
         self._database = self._open(may_rebuild=True)
 
     def get(self, key: str) -> bytes | None:
@@ -66,10 +67,11 @@ class Index:
         self._unsaved[key] = value
 
     def save(self) -> None:
-        if not self._unsaved:
+        if not self._unsaved or self._is_reader:
             return
         now = time.time()
-        named = ((_encoded(key), value) for key, value in self._unsaved.items())
+        # In order, the small entries of one kind share pages, and are read together.
+        named = ((_encoded(key), self._unsaved[key]) for key in sorted(self._unsaved, reverse=True))
         entries = ((name, now, self._checksum(name, value), value) for name, value in named)
         try:
             with self._database:
@@ -79,6 +81,12 @@ class Index:
             self._recover(error)
         else:
             self._unsaved.clear()
+
+    def become_reader(self) -> None:
+        """For a forked child, which may neither use nor close the connection that it inherited."""
+        self._inherited, self._is_reader = self._database, True
+        if self.path:
+            self._database = _connect(self.path)
 
     def close(self) -> None:
         self.save()
@@ -100,7 +108,7 @@ class Index:
                 break
 
     def _recover(self, error: sqlite3.Error) -> None:
-        if _is_busy(error):
+        if _is_busy(error) or self._is_reader:
             return  # another usagetop is writing; what is unsaved waits for the next save
         with suppress(sqlite3.Error):
             self._database.close()

@@ -2,16 +2,34 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime, time
 from functools import cache
+from importlib.util import find_spec, module_from_spec
 from typing import Any
-
-from genai_prices.data import providers
-from genai_prices.types import ModelInfo, StartDateConstraint, TieredPrices, TimeOfDateConstraint
 
 from usagetop.store.model_names import MAKERS, bare_names, plain, split_provider
 from usagetop.store.rates import Override, Rates, Schedule
+
+
+@contextmanager
+def _unopened(package: str) -> Iterator[None]:
+    """Lets its modules be imported without its `__init__`, which loads an HTTP client and doubles the time."""
+    spec = None if package in sys.modules else find_spec(package)
+    if spec:
+        sys.modules[package] = module_from_spec(spec)
+    try:
+        yield
+    finally:
+        if spec:
+            del sys.modules[package]
+
+
+with _unopened("genai_prices"):
+    from genai_prices.data import providers
+    from genai_prices.types import ModelInfo, StartDateConstraint, TieredPrices, TimeOfDateConstraint
 
 _US_ONLY_FACTOR = 1.1
 _FIELDS = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok", "cache_write_1h_mtok")
@@ -29,7 +47,10 @@ def schedule_of(model: str, variant: str) -> Schedule | None:
     daily = [rule for rule in constraints if isinstance(rule, TimeOfDateConstraint)]
     hours = sorted({_second_of_day(moment) for rule in daily for moment in (rule.start_time, rule.end_time)})
     tiers = [[_tiers(listed, day + hour, variant.split()) for hour in (0, *hours)] for day in (0, *dates)]
-    return Schedule(tiers, dates, hours) if all(all(period) for period in tiers) else None
+    if not all(all(period) for period in tiers):
+        return None
+    distinct = {rates for period in tiers for part in period for rates in part}
+    return Schedule(tiers, dates, hours, distinct.pop() if len(distinct) == 1 else None)
 
 
 def _second_of_day(moment: time) -> float:

@@ -31,9 +31,18 @@ class Prices:
         self._overrides = {plain(name): prices for name, prices in overrides.items()}
         self.version = zlib.crc32(msgspec.msgpack.encode([_list_version(), sorted(self._overrides.items())]))
         self._schedules: _Table = {}
-        if stored := index.get(_KEY):
-            version, schedules = msgspec.msgpack.decode(stored, type=tuple[int, _Table])
-            self._schedules = schedules if version == self.version else {}
+        self._news = b""
+        self._learn(index.get(_KEY))
+
+    def take_news(self) -> bytes:
+        """What was looked up since the last call, for a worker to hand back."""
+        news, self._news = self._news, b""
+        return news
+
+    def adopt(self, news: bytes) -> None:
+        if news:
+            self._learn(news)
+            self._remember()
 
     def warm_up(self) -> None:
         """Load the price list now, if it is sure to be needed."""
@@ -45,12 +54,12 @@ class Prices:
             schedule = self._schedules[call.priced_as or call.model, call.variant]
         except KeyError:
             schedule = self._look_up(call.priced_as or call.model, call.variant)
-        return schedule.rates(call) if schedule else None
+        return None if schedule is None else schedule.constant or schedule.rates(call)
 
     def cost(self, call: Call) -> float | None:
         """At list price, else what the harness charged, else unknown."""
         rates = self.rates(call)
-        return rates.cost(call) if rates else call.stored_cost or None
+        return call.stored_cost or None if rates is None else rates.cost(call)
 
     def reported_cost(self, call: Call) -> float | None:
         """The harness's own figure where it stored one. Its zero for a model that it cannot price is none."""
@@ -65,11 +74,20 @@ class Prices:
             (self._overrides[name] for name in (plain(model), *bare_names(model)) if name in self._overrides), None
         )
         if own:
-            schedule: Schedule | None = Schedule([[[own.rates()]]])
+            schedule: Schedule | None = Schedule([[[own.rates()]]], constant=own.rates())
         else:
             from usagetop.store.price_list import schedule_of
 
             schedule = schedule_of(model, variant)
         self._schedules[model, variant] = schedule
-        self._index.put(_KEY, msgspec.msgpack.encode((self.version, self._schedules)))
+        self._news = self._remember()
         return schedule
+
+    def _learn(self, stored: bytes | None) -> None:
+        if stored:
+            version, schedules = msgspec.msgpack.decode(stored, type=tuple[int, _Table])
+            self._schedules.update(schedules if version == self.version else {})
+
+    def _remember(self) -> bytes:
+        self._index.put(_KEY, stored := msgspec.msgpack.encode((self.version, self._schedules)))
+        return stored

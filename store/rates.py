@@ -49,6 +49,7 @@ class Schedule(Struct, frozen=True, array_like=True):
     tiers: list[list[list[Rates]]]
     dates: list[float] = []
     hours: list[float] = []
+    constant: Rates | None = None  # if nothing changes them
 
     def rates(self, call: Call) -> Rates:
         period = self.tiers[bisect_right(self.dates, call.time) if self.dates else 0]

@@ -8,7 +8,7 @@ from itertools import chain
 import msgspec
 
 from usagetop.store.days import SLOT_SECONDS, Calendar
-from usagetop.store.groups import Group
+from usagetop.store.groups import Group, SessionKey
 from usagetop.store.prices import Prices
 from usagetop.store.store import Store
 from usagetop.store.threads import Family
@@ -41,19 +41,27 @@ _decode = msgspec.msgpack.Decoder(Rollup).decode
 
 
 def rollups(store: Store, calendar: Calendar, at: float | None) -> Iterator[tuple[Group, Rollup]]:
-    """Of the sessions that the store's catalog holds."""
+    """Of the sessions that the store's catalog holds, in any order."""
     catalog = store.catalog
-    sessions = {f"rollup {calendar.identity} {key[0]} {key[1]}": group for key, group in catalog.groups.items()}
-    stored = dict(store.index.get_many(list(sessions)))
-    for name, session in sessions.items():
+    names = {key: f"rollup {calendar.identity} {key[0]} {key[1]}" for key in catalog.groups}
+    stored = dict(store.index.get_many(list(names.values())))
+    outdated: dict[SessionKey, tuple[float | None, int]] = {}  # with the cutoff and the fingerprint
+    for key, session in catalog.groups.items():
         cutoff = at if at is not None and (catalog.last_record(session) or 0) > at else None
         fingerprint = session.fingerprint(catalog.shelf.heads, store.prices.version, cutoff or 0)
-        rollup = _decode(stored[name]) if name in stored else None
-        if rollup is None or rollup.fingerprint != fingerprint:
-            own_costs = store.sources.reader(session.sources[0]).reports_stored_cost
-            rollup = _roll_up(catalog.family(session, cutoff), calendar, store.prices, own_costs, fingerprint)
-            if cutoff is None:
-                store.index.put(name, msgspec.msgpack.encode(rollup))
+        if names[key] in stored and (rollup := _decode(stored[names[key]])).fingerprint == fingerprint:
+            yield session, rollup
+        else:
+            outdated[key] = cutoff, fingerprint
+
+    def make(session: Group) -> Rollup:
+        cutoff, fingerprint = outdated[session.key]
+        own_costs = store.sources.reader(session.sources[0]).reports_stored_cost
+        return _roll_up(catalog.family(session, cutoff), calendar, store.prices, own_costs, fingerprint)
+
+    for session, rollup in store.deriver.each([catalog.groups[key] for key in outdated], make, Rollup):
+        if outdated[session.key][0] is None:
+            store.index.put(names[session.key], msgspec.msgpack.encode(rollup))
         yield session, rollup
 
 

@@ -178,7 +178,6 @@ class Snapshot(Value, frozen=True):
 
 class Totals(Value, frozen=True):
     sessions: int = 0
-    running: int = 0
     waiting: int = 0
     flagged: int = 0
     unknown: int = 0  # sessions of which the sums hold only a part
@@ -193,19 +192,19 @@ class Totals(Value, frozen=True):
 
 def total(rows: tuple[Row, ...] | list[Row]) -> Totals:
     fresh = [row for row in rows if not row.stale]
+    floors, states = [row.floors for row in fresh], [row.state for row in fresh]
     return Totals(
         sessions=len(rows),
-        running=sum(row.state in ("busy", "waiting", "idle") for row in fresh),
-        waiting=sum(row.state == "waiting" for row in fresh),
-        flagged=sum(row.rank >= FLAGGED for row in rows if row.alerts),
-        unknown=sum(not row.complete for row in fresh),
+        waiting=states.count("waiting"),
+        flagged=sum([row.rank >= FLAGGED for row in rows if row.alerts]),
+        unknown=[row.complete for row in fresh].count(False),
         stale=len(rows) - len(fresh),
         unpriced=any(row.usage_stats.unpriced_models for row in fresh if row.usage_stats),
-        subagents_live=sum(row.floors.subagents_live for row in fresh),
-        subagents24h=sum(row.floors.subagents24h for row in fresh),
-        tokens24h=sum(row.floors.tokens24h for row in fresh),
-        cost1h=sum(row.floors.cost1h for row in fresh),
-        cost24h=sum(row.floors.cost24h for row in fresh),
+        subagents_live=sum([each.subagents_live for each in floors]),
+        subagents24h=sum([each.subagents24h for each in floors]),
+        tokens24h=sum([each.tokens24h for each in floors]),
+        cost1h=sum([each.cost1h for each in floors]),
+        cost24h=sum([each.cost24h for each in floors]),
     )
 
 

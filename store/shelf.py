@@ -13,16 +13,21 @@ from usagetop.readers.reader import Source
 from usagetop.store.heads import Head, head_of
 from usagetop.store.index import Index
 from usagetop.store.sources import Sources
-from usagetop.store.workers import spread
+from usagetop.store.workers import Result, spread
 
 NEVER = float("inf")
 _RECORDS_IN_MEMORY = 150_000
-_WORTH_WORKERS_BYTES = 24 << 20
+WORTH_WORKERS = 24 << 20
 _UNSAVED_BYTES = 16 << 20
+_OPENING_COST_BYTES = 50_000
 _encode = msgspec.msgpack.Encoder().encode
 _decode_head = msgspec.msgpack.Decoder(Head).decode
 
 Progress = Callable[[float], None]
+
+
+def work_in(source: Source) -> int:
+    return source.size + _OPENING_COST_BYTES
 
 
 class Shelf:
@@ -43,7 +48,7 @@ class Shelf:
         behind = [source for source in wanted if not self.is_current(source, since)]
         behind.sort(key=lambda source: -source.mtime)
         unread = [source for source in behind if source.path not in self.heads]
-        if self._workers > 1 and len(unread) > 1 and sum(source.size for source in unread) > _WORTH_WORKERS_BYTES:
+        if self._workers > 1 and len(unread) > 1 and sum(map(work_in, unread)) > WORTH_WORKERS:
             self._read_in_parallel(unread, since, deadline, progress)
             behind = [source for source in behind if not self.is_current(source, since)]
             if time.monotonic() > deadline and len(behind) < len(unread):
@@ -105,15 +110,15 @@ class Shelf:
         return ledger
 
     def _read_in_parallel(self, unread: list[Source], since: float, deadline: float, progress: Progress | None) -> None:
-        def read(number: int) -> tuple[bytes, bytes] | None:
+        def read(number: int) -> Result:
             if time.monotonic() > deadline:
-                return None
+                return ()
             ledger = self._read(unread[number], None, since, deadline)
-            return None if ledger.failure else (_encode(head_of(ledger)), _encode(ledger))
+            return () if ledger.failure else (_encode(head_of(ledger)), _encode(ledger))
 
-        sizes = [source.size for source in unread]
+        sizes = list(map(work_in, unread))
         done, unsaved, whole = 0, 0, sum(sizes)
-        for number, result in spread(read, sizes, self._workers, self._while_waiting):
+        for number, result in spread(read, sizes, self._workers, lambda: None, self._while_waiting):
             if result:
                 self.heads[unread[number].path] = _decode_head(result[0])
                 self._put(unread[number].path, *result)

@@ -9,6 +9,7 @@ from usagetop.readers.presence import Facts, Presence
 from usagetop.store import limits
 from usagetop.store.alerts import project_alerts
 from usagetop.store.catalog import MTIME_SLACK_SECONDS, Catalog, share_of
+from usagetop.store.derive import Deriver
 from usagetop.store.figures import Sighting, row_of
 from usagetop.store.groups import SessionKey
 from usagetop.store.index import Index
@@ -34,7 +35,8 @@ class Store:
         self.sources = Sources(options.readers(), options.roots)
         self.catalog = Catalog(self.sources, self.index, options.workers, self.prices.warm_up)
         self.sightings: dict[SessionKey, Sighting] = {}
-        self._summaries = Summaries(self.catalog, self.index, self.prices, options.thresholds.miss_tokens)
+        self.deriver = Deriver(self.index, self.prices, options.workers)
+        self._summaries = Summaries(self.catalog, self.index, self.prices, self.deriver, options.thresholds.miss_tokens)
         self._living: dict[SessionKey, str] = {}  # with the root whose registry has it
         self._presences: dict[SessionKey, Presence] = {}
         self._facts: dict[tuple[str, str], dict[str, Facts]] = {}

@@ -72,27 +72,29 @@ def summarize(session: str, family: Family, now: float, prices: Prices, miss_tok
     unpriced: dict[str, int] = {}
     misses, by_agents, last_priced, last_call = [], 0.0, -1, None
     for thread in family.threads:
-        before = sum(by_model.values())
-        for call in thread.calls.values():
-            if last_call is None or call.time > last_call:
-                last_call = call.time
-            if call.time < start:
+        calls, own_cost = thread.calls.values(), 0.0
+        last_call = max([call.time for call in calls] + ([] if last_call is None else [last_call]), default=None)
+        for call in calls:
+            if (time := call.time) < start:
                 continue
-            minute, cost = int(call.time // 60), cost_of(call)
+            minute, cost = int(time // 60), cost_of(call)
             if (bucket := buckets.get(minute)) is None:
                 bucket = buckets[minute] = [0, 0.0]
-            bucket[0] += call.tokens
+            # `Call.tokens` and the first test of `is_miss`, spelled out because this runs for every call.
+            uncached = call.input + call.write_5m + call.write_1h
+            bucket[0] += uncached + call.cache_read + call.output + call.reasoning
             if cost is None:
                 unpriced[call.model] = max(minute, unpriced.get(call.model, -1))
             else:
                 bucket[1] += cost
+                own_cost += cost
                 by_model[call.model] = by_model.get(call.model, 0) + cost
                 if minute > last_priced:
                     last_priced = minute
-            if call.expects_cache and is_miss(call, miss_tokens):
-                misses.append((call.time, cost))
+            if uncached > miss_tokens and is_miss(call, miss_tokens):
+                misses.append((time, cost))
         if thread.role == "subagent":
-            by_agents += sum(by_model.values()) - before
+            by_agents += own_cost
     main, minutes, endings = family.main or Thread(session), sorted(buckets), family.endings()
     agents = [thread for thread in family.threads if thread.role == "subagent" and thread.times and thread is not main]
     return Summary(

@@ -110,7 +110,8 @@ class Bench:
             given.write(job.input)
             given.seek(0)
             began = time.perf_counter()
-            process = subprocess.Popen([*self._offline, *job.argv], stdin=given, stdout=output, env=self.env(job.home))
+            argv, errors = [*self._offline, *job.argv], None if job.argv[0] == USAGETOP else subprocess.DEVNULL
+            process = subprocess.Popen(argv, stdin=given, stdout=output, stderr=errors, env=self.env(job.home))
             _, status, usage = os.wait4(process.pid, 0)
             seconds = time.perf_counter() - began
         process.returncode = os.waitstatus_to_exitcode(status)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from usagetop.store import words
@@ -20,17 +21,27 @@ GROUPINGS: dict[str, Callable[[Row], str | None]] = {
 }
 
 
-class Heading(NamedTuple):
-    """Opens a group."""
+class Heading:
+    """Opens a group. Its sums are made only when it comes into view."""
 
-    name: str
-    totals: Totals
-    badges: tuple[tuple[str, str, int], ...]  # each with its highest level, and how many rows it flags
+    def __init__(self, name: str, rows: list[Row]) -> None:
+        self._name = name
+        self._rows = rows
 
+    @cached_property
+    def totals(self) -> Totals:
+        return total(self._rows)
+
+    @cached_property
     def label(self) -> Line:
-        shared = ([(f"{count}× {badge}" if count > 1 else badge, level)] for badge, level, count in self.badges)
-        size = words.counted(self.totals.sessions, "session")
-        return [(self.name, "head"), (f"  {size}  ", "dim"), *join(shared, (", ", "dim"))]
+        alerts = [alert for row in self._rows for alert in row.alerts if alert.level != "notice"]
+        critical = {alert.badge for alert in alerts if alert.level == "critical"}
+        shared = (
+            [(f"{count}× {badge}" if count > 1 else badge, "critical" if badge in critical else "warn")]
+            for badge, count in Counter(alert.badge for alert in alerts).most_common()
+        )
+        size = words.counted(len(self._rows), "session")
+        return [(self._name, "head"), (f"  {size}  ", "dim"), *join(shared, (", ", "dim"))]
 
 
 Item = Row | Heading
@@ -93,9 +104,5 @@ def _grouped(rows: list[Row], by: str) -> list[Item]:
     items: list[Item] = []
     for value, members in groups.items():
         name = project_name(value) if by == "project" and names[project_name(value)] == 1 else value
-        alerts = [alert for row in members for alert in row.alerts if alert.level != "notice"]
-        critical = {alert.badge for alert in alerts if alert.level == "critical"}
-        counts = Counter(alert.badge for alert in alerts).most_common()
-        shared = tuple((badge, "critical" if badge in critical else "warn", count) for badge, count in counts)
-        items += [Heading(name or f"unknown {by}", total(members), shared), *members]
+        items += [Heading(name or f"unknown {by}", members), *members]
     return items

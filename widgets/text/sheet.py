@@ -52,7 +52,7 @@ class Sheet:
         if isinstance(item, Row):
             return self.layout.line([cells[index] for index, _, _ in shown])
         first = next((n for n, (index, _, _) in enumerate(shown) if self.columns[index].subtotal), len(shown))
-        label = fit(item.label(), sum(width + gap for _, width, _ in shown[:first]) - gap)
+        label = fit(item.label, sum(width + gap for _, width, _ in shown[:first]) - gap)
         return [*label, (" " * gap, ""), *Layout(shown[first:], gap).line([cells[n] for n, _, _ in shown[first:]])]
 
     def _slot(self, column: Column, width: int, arrangement: Arrangement) -> Slot:
