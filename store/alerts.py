@@ -99,13 +99,15 @@ def _passed(measures: list[_Measure], show: Callable[[float], str]) -> tuple[Lev
     """The highest level that a measure reaches, and the evidence of all that reach one."""
     level: Level = "warn"
     evidence = []
+    if all(value < warn and (critical is None or value < critical) for value, _, warn, critical in measures):
+        return None
     for value, what, warn, critical in sorted(measures, key=lambda each: each[3] is None or each[0] < each[3]):
         if critical is not None and value >= critical:
             level = "critical"
             evidence.append(f"{show(value)} {what} (critical from {show(critical)})")
         elif value >= warn:
             evidence.append(f"{show(value)} {what} (warn from {show(warn)})")
-    return (level, "; ".join(evidence) + ".") if evidence else None
+    return level, "; ".join(evidence) + "."
 
 
 def _money(amount: float) -> str:

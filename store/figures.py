@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import sys
-from collections.abc import Iterable
+from shlex import join, quote
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -81,20 +81,21 @@ def row_of(seen: Sighting, host: str, now: float, thresholds: Thresholds, charts
 def _floors(summary: Summary, presence: Presence, now: float) -> Floors:
     hour, day = first_minute(now, HOUR), first_minute(now, DAY)
 
-    def since(minute: int, times: Iterable[float]) -> int:
-        return sum(time >= minute * 60 for time in times) if times else 0
-
     return Floors(
-        compactions1h=since(hour, summary.compactions),
-        compactions24h=since(day, summary.compactions),
+        compactions1h=_since(hour, summary.compactions),
+        compactions24h=_since(day, summary.compactions),
         subagents_live=sum(is_live(last, presence, now) for last in summary.agents_at_work),
-        subagents1h=since(hour, summary.agent_starts),
-        subagents24h=since(day, summary.agent_starts),
+        subagents1h=_since(hour, summary.agent_starts),
+        subagents24h=_since(day, summary.agent_starts),
         tokens24h=summary.tokens_from(day),
         cost1h=round(summary.cost_from(hour), 6),
         cost24h=round(summary.cost_from(day), 6),
-        misses1h=since(hour, [time for time, _ in summary.misses]),
+        misses1h=_since(hour, [time for time, _ in summary.misses]),
     )
+
+
+def _since(minute: int, times: list[float]) -> int:
+    return sum([time >= minute * 60 for time in times]) if times else 0
 
 
 def _stats(summary: Summary | None, presence: Presence, known: Floors | None, now: float) -> UsageStats:
@@ -140,8 +141,6 @@ def _command(remedy: Remedy, cwd: str | None, session: str) -> str | None:
         steps += [f"$env:{name}={_quoted(value)}" for name, value in remedy.env]
         command = "; ".join([*steps, "& " + " ".join(map(_quoted, remedy.argv))])
     else:
-        from shlex import join, quote
-
         command = " ".join([*(f"{name}={quote(value)}" for name, value in remedy.env), join(remedy.argv)])
         command = f"cd {quote(folder)} && {command}" if folder else command
     return command if printable(command) == command else None

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from usagetop import readers
-from usagetop.readers.files import explain, walk
+from usagetop.readers.files import explain, stamp, walk
 
 FILE_NAME = "index.sqlite"
 MAX_BYTES = 512 << 20
@@ -25,11 +25,8 @@ _SETUP = """
 def _code_version() -> int:
     """Any change to the code that fills the index makes its entries void."""
     folders = (os.path.dirname(readers.__file__), os.path.dirname(__file__))
-    version = 0
-    for path in sorted(entry.path for folder in folders for entry in walk(folder, {}) if entry.name.endswith(".py")):
-        with open(path, "rb", buffering=0) as file:
-            version = zlib.crc32(file.read(), version)
-    return version
+    paths = sorted(entry.path for folder in folders for entry in walk(folder, {}) if entry.name.endswith(".py"))
+    return zlib.crc32(repr([(path, stamp(path)[:2]) for path in paths]).encode())
 
 
 class Index:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from usagetop.readers.presence import Autocompact, Process, State
 
@@ -134,7 +135,7 @@ class Row(Session, frozen=True):
         return self.title or f"{self.project} {short_id(self.id)}"
 
     def public(self) -> Session:
-        return Session(*(getattr(self, field) for field in Session.__struct_fields__))
+        return Session(*astuple(self)[: len(Session.__struct_fields__)])
 
 
 class Limit(Value, frozen=True):

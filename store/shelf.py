@@ -114,6 +114,8 @@ class Shelf:
             if time.monotonic() > deadline:
                 return ()
             ledger = self._read(unread[number], None, since, deadline)
+            while ledger.backlog and deadline == NEVER:  # nobody sees a part, so no file can starve another
+                ledger = self._read(unread[number], ledger, since, deadline)
             return () if ledger.failure else (_encode(head_of(ledger)), _encode(ledger))
 
         sizes = list(map(work_in, unread))

@@ -34,7 +34,7 @@ class Result(NamedTuple):
 
 class Timing(NamedTuple):
     seconds: float
-    megabytes: float  # of its largest process
+    megabytes: float  # of its largest process; Linux never reports less than the benchmark's own
 
     def __str__(self) -> str:
         return f"{self.seconds * 1000:.0f} ms" if self.seconds < 1 else f"{self.seconds:.2f} s"
@@ -130,5 +130,5 @@ class Bench:
 
 def faster(work: str, ours: Timing, theirs: Timing, times: float, peer: str = "aiburn") -> Result:
     ratio = theirs.seconds / ours.seconds
-    measured = f"{ratio:.{1 if ratio >= 2 else 2}f}×: {ours} and {ours.megabytes:.0f} MB against {theirs}"
+    measured = f"{ratio:.{1 if ratio >= 2 else 2}f}×: {ours} against {theirs}"
     return Result(work, f"{times:g}× {peer}", measured, ratio >= times)

@@ -88,7 +88,7 @@ def _one_vast_file(bench: Bench) -> Result:
     took = bench.race({"first": job}, 3)["first"]
     assert bench.ask(job)["sessions"][0]["usageStats"]["tokens24h"] == tokens
     shutil.rmtree(home)
-    return Result(work, "1 s", f"{took}, {took.megabytes:.0f} MB", took.seconds < 1)
+    return Result(work, "1 s", str(took), took.seconds < 1)
 
 
 def _week(home: Path) -> list[float]:

@@ -6,6 +6,7 @@ import json
 import time
 from collections.abc import Iterator
 from datetime import date, timedelta
+from functools import partial
 from pathlib import Path
 
 from scripts.benchmark.bench import USAGETOP, Bench, Job, Result, faster
@@ -37,27 +38,30 @@ def measure(bench: Bench) -> Iterator[Result]:
     sessions = claude_sessions(bench, month)
     transcript = next(month.glob(f".claude/projects/*/{sessions[0]}.jsonl"))
     status = json.dumps({"session_id": sessions[0], "transcript_path": str(transcript)}).encode()
-    with resumed(month, sessions[:3]) as threads:
+    with resumed(month, [*sessions[:3], *sessions[20:23]]) as threads:
 
-        def append() -> None:
-            for thread in threads:
+        def append(chosen: slice) -> None:
+            for thread in threads[chosen]:
                 thread.call(time.time(), 500)
 
+        to_largest, to_others = partial(append, slice(3)), partial(append, slice(3, None))
         jobs = {
             "aiburn": aiburn(bench, month),
             "first": Job(ONCE, month, bench.forget),
             "repeat": Job(ONCE, month),
-            "appended": Job(ONCE, month, append),
+            "appended": Job(ONCE, month, to_others),
+            "largest": Job(ONCE, month, to_largest),
             "--once": Job([USAGETOP, "--once"], month),
             "--wide": Job([USAGETOP, "--once", "--wide"], month),
             "info": Job([USAGETOP, "info", sessions[0]], month),
-            "statusline": Job([USAGETOP, "statusline"], month, append, status),
+            "statusline": Job([USAGETOP, "statusline"], month, to_largest, status),
         }
         took = bench.race(jobs, 9)
     check_exact(bench, month)
     yield faster("`--once --json`, empty cache", took["first"], took["aiburn"], 3)
     yield faster("The same again", took["repeat"], took["aiburn"], 12)
-    yield faster("Again, after calls in the three largest sessions", took["appended"], took["aiburn"], 12)
+    yield faster("Again, after calls in three sessions", took["appended"], took["aiburn"], 12)
+    yield faster("Again, after calls in the three largest", took["largest"], took["aiburn"], 12)
     on_small = bench.race({"aiburn": aiburn(bench, small), "repeat": Job(ONCE, small)}, 15)
     yield faster("A repeat on the `small` home", on_small["repeat"], on_small["aiburn"], 1)
     extra = {name: took[name].seconds - took["repeat"].seconds for name in ("--once", "--wide", "info")}
@@ -72,5 +76,9 @@ def measure(bench: Bench) -> Iterator[Result]:
         "ccusage": Job([bench.peer("ccusage"), "session", "--json", "--offline", "--since", f"{since:%Y%m%d}"], month),
         "tokscale, from its cache": Job(tokscale, month),
     }
-    others = {"aiburn": took["aiburn"], **bench.race(peers, 3)}
-    yield Result("The peers", "", "; ".join(f"{name} {each}, {each.megabytes:.0f} MB" for name, each in others.items()))
+    others = {"usagetop": took["first"], "aiburn": took["aiburn"], **bench.race(peers, 3)}
+    yield Result(
+        "First run and peak memory",
+        "",
+        "; ".join(f"{name} {each}, {each.megabytes:.0f} MB" for name, each in others.items()),
+    )

@@ -1,0 +1,64 @@
+import os
+import subprocess
+import sys
+import time
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.home import Home
+
+settings.register_profile(
+    "quick", derandomize=True, max_examples=40, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.register_profile("long", settings.get_profile("quick"), derandomize=False, max_examples=1500)
+settings.load_profile("quick")
+
+_OF_THE_USER = ("XDG_", "CLAUDE", "CODEX", "XUM_", "MUX_", "OPENCODE", "GEMINI", "DISABLE_", "TMUX", "NO_COLOR", "COL")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """No test sees the real home, or a variable that points to one."""
+    for name in [name for name in os.environ if name.startswith(_OF_THE_USER)]:
+        monkeypatch.delenv(name)
+    made = Home(tmp_path / "home")
+    values = {"HOME": made.path, "USERPROFILE": made.path, "TZ": "UTC"}
+    for name, value in (
+        values | {"XDG_CACHE_HOME": tmp_path / "cache", "XDG_CONFIG_HOME": tmp_path / "config"}
+    ).items():
+        monkeypatch.setenv(name, str(value))
+    if hasattr(time, "tzset"):
+        time.tzset()
+    return made
+
+
+@pytest.fixture
+def spawn():
+    """Starts processes that end with the test."""
+    started = []
+
+    def start(argv, **options):
+        started.append(subprocess.Popen(argv, **options))
+        return started[-1]
+
+    yield start
+    for process in started:
+        with process:
+            process.kill()
+
+
+@pytest.fixture
+def agent(spawn):
+    """A real process with an agent's name, arguments and environment."""
+    if sys.platform != "linux":
+        pytest.skip("the stand-in for an agent is made for Linux")
+
+    def start(*arguments, name="claude", env=None, **options):
+        argv = [name, "-c", "echo; read line", "agent", *arguments]
+        pipe = subprocess.PIPE
+        process = spawn(argv, executable="/bin/sh", env=env or {}, stdin=pipe, stdout=pipe, **options)
+        process.stdout.readline()
+        return process
+
+    return start
