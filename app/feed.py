@@ -5,6 +5,8 @@ from __future__ import annotations
 import threading
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from usagetop.app.invocation import Invocation
 from usagetop.store.live import LiveStore, Subscriber
 from usagetop.store.rows import Key, Snapshot
@@ -27,7 +29,9 @@ class Feed:
             from usagetop.app.fleet import remotes
 
             self._remotes = remotes.Remotes(invocation, reconnect=True, on_detail=subscriber.on_detail)
-        self._store = LiveStore(invocation.options, subscriber._replace(on_snapshot=self._take_local), self.at)
+        self._store = LiveStore(
+            replace(invocation.options, charts=True), subscriber._replace(on_snapshot=self._take_local), self.at
+        )
 
     def start(self) -> None:
         self._store.start()

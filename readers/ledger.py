@@ -123,6 +123,12 @@ class Ledger(Struct, kw_only=True):
         if not self.gaps or self.gaps[-1] != gap:
             self.gaps.append(gap)
 
+    def take_back_damage(self, key: str) -> None:
+        """The last gap with that key was none after all."""
+        self.gaps.remove(next(gap for gap in reversed(self.gaps) if gap.key == key))
+        self.damaged -= 1
+        self.damage = self.damage if self.damaged else ""
+
 
 def as_text(value: object) -> str | None:
     """A descriptive field, which is worth no error if it has another type."""

@@ -52,14 +52,14 @@ class LineLedger(Ledger, kw_only=True):
         try:
             records = self.decoder.decode_lines(line)
         except MALFORMED:
+            matters = True
             try:
                 line = mend_json(line)
                 kind = msgspec.json.decode(line, type=_Typed).type
-                if self.record_types and not (isinstance(kind, str) and kind in self.record_types):
-                    return None
+                matters = not self.record_types or (isinstance(kind, str) and kind in self.record_types)
                 records = [self.decoder.decode(line)]
             except MALFORMED as error:
-                return explain(error)
+                return explain(error) if matters else None
         self.fold(records)
         return None
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import os
+import re
 import sys
 import time
 import zlib
@@ -22,6 +23,7 @@ BLOCK_BYTES = 256 << 10
 LONG_LINE_BYTES = 4 << 20
 _STRIDE_BYTES = 16 << 20  # also the slack for timestamps that are out of order
 _CHECKED_BYTES = 4 << 10
+_INDENTED = re.compile(rb"(?:\r?\n)?\{\r?\n(?:[ \t]|\Z)")  # records that went through `jq .` span lines
 _TOO_LONG = f"a line is past the limit of {MAX_LINE_BYTES >> 30} GiB, or {MAX_SKELETON_BYTES >> 20} MiB of structure"
 
 
@@ -84,21 +86,23 @@ def _checksum(file: BinaryIO, end: int) -> int:
 
 def _advance(file: BinaryIO, ledger: LineLedger, stop: int, deadline: float) -> bool:
     """Feed lines until `stop` or the deadline. True if the end of the file came first."""
-    if ledger.offset == 0 and file.read(3) == codecs.BOM_UTF8:
-        ledger.offset = 3
     file.seek(ledger.offset)
+    if ledger.offset == 0:
+        ledger.offset = len(codecs.BOM_UTF8) if file.read(3) == codecs.BOM_UTF8 else 0
+        file.seek(ledger.offset)
     buffer, filled = bytearray(BLOCK_BYTES), 0  # used again and again, which spares a copy of every byte
     while gained := file.readinto(memoryview(buffer)[filled:]):  # type: ignore[attr-defined]
         filled += gained
-        if end := buffer.rfind(b"\n", 0, filled) + 1:
+        before = ledger.offset
+        while end := _end_of_records(buffer, filled):
             ledger.feed(memoryview(buffer)[:end])
             ledger.offset += end
             buffer[: filled - end], filled = buffer[end:filled], filled - end
-        elif filled > LONG_LINE_BYTES:
+        if filled > LONG_LINE_BYTES:
             if not _take_long_line(file, ledger, bytes(buffer[:filled])):
                 return True
             filled = 0
-        else:
+        elif ledger.offset == before:
             buffer = buffer + bytes(len(buffer)) if filled == len(buffer) else buffer
             continue
         if ledger.offset >= stop or time.monotonic() > deadline:
@@ -107,6 +111,15 @@ def _advance(file: BinaryIO, ledger: LineLedger, stop: int, deadline: float) -> 
     if (rest := bytes(buffer[:filled])).rstrip().endswith(b"}") and ledger.try_line(rest) is None:
         ledger.offset += filled
     return True
+
+
+def _end_of_records(buffer: bytearray, filled: int) -> int:
+    """0 if no record is whole yet."""
+    if _INDENTED.match(buffer, 0, filled):
+        closing = buffer.rfind(b"\n}", 0, filled)
+        if closing >= 0 or buffer.find(b"\n{", 2, filled) < 0:  # else it was cut off, and lines follow
+            return closing + 2 if closing >= 0 else 0
+    return buffer.rfind(b"\n", 0, filled) + 1
 
 
 def _take_long_line(file: BinaryIO, ledger: LineLedger, start: bytes) -> bool:

@@ -165,13 +165,13 @@ def test_the_demo_plays_the_incident_and_cleans_up(home, tmp_path):
 
 
 def test_the_statusline_shows_its_session_and_keeps_the_limits(home, agent):
-    session = home.claude(root="moved").call(0, 310_000).register(agent())
+    session = home.claude(root="moved").call(ago=90).call(0, 310_000).register(agent())
     home.configure(f"[roots]\nclaude = '{session.root}'")
     assert home.json()["limits"] == []
     limits = {"five_hour": {"used_percentage": 42.5, "resets_at": time.time() + 600}, "seven_day": None}
     status = json.dumps({"session_id": session.id, "transcript_path": str(session.path), "rate_limits": limits})
     line = home.run("statusline", input=status, env=os.environ | {"NO_COLOR": "1"}).stdout
-    assert line == "ctx 310k/367k · cap none · $0.15 in 24 h · NOCAP CTX\n"
+    assert line == "ctx 310k/367k · cap none · $0.16 in 24 h · NOCAP CTX\n"
     assert [(each["harness"], each["windowMinutes"], each["usedPercent"]) for each in home.json()["limits"]] == [
         ("claude", 300, 42.5)
     ]

@@ -124,6 +124,12 @@ def test_replies_without_usage_never_look_cheap(home):
     home.run("--check", code=4)
 
 
+def test_usage_that_comes_after_several_messages_is_no_drift(home):
+    thread = home.codex()
+    thread.add(*[thread.record("response_item", type="message", role="assistant")] * 4).call(7)
+    assert (home.stats(thread)["tokens24h"], home.json()["problems"]) == (7, [])
+
+
 @linux_only
 @pytest.mark.parametrize(
     ("make", "cause"), [(os.mkfifo, "not a regular file"), (lambda path: path.symlink_to("gone"), "No such")]

@@ -19,7 +19,7 @@ def cap(stats):
 
 def test_no_cap_is_none_and_after_a_kill_unknown(home, agent):
     process = agent(name="claude-sr2")
-    session = home.claude().call(0, 310_000).register(process)
+    session = home.claude().call(ago=90).call(0, 310_000).register(process)
     session.agent().call()
     row = home.row(session)
     assert (row["state"], row["pid"], row["usageStats"]["launcher"]) == ("busy", process.pid, "claude-sr2")
@@ -84,6 +84,10 @@ def test_a_cap_written_after_the_start_is_not_believed(home, agent):
     session = home.claude().call().register(agent())
     os.utime(home.write(".claude/settings.json", {"autoCompactWindow": 150_000}), (time.time() + 60,) * 2)
     assert home.stats(session)["autocompact"] == "unknown"
+
+
+def test_the_default_rises_to_twice_a_large_first_call(home, agent):
+    assert cap(home.stats(home.claude().call(0, 310_000).register(agent()))) == ("none", None, 620_000)
 
 
 def test_a_looser_cap_is_pointed_out(home, agent):

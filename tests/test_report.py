@@ -115,6 +115,6 @@ def test_mux_says_why_it_has_nothing(home, tmp_path):
     home.mux("empty")
     assert "no usage is recorded" in said()
     home.mux("good").totals({"bare": {"input": bucket(5, 1.0)}})
-    (home.mux("bad").folder / "chat.jsonl").mkdir()
+    os.mkfifo(home.mux("bad").folder / "chat.jsonl")
     report = home.json("report", "--harness", "mux")
     assert (report["totals"]["tokens"], report["totals"]["complete"], len(report["problems"])) == (5, False, 1)

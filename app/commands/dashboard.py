@@ -11,8 +11,6 @@ import threading
 import time
 from contextlib import ExitStack
 
-from msgspec.structs import replace
-
 from usagetop.app.dashboard.app import PLAY_DEMO, Dashboard
 from usagetop.app.invocation import Invocation
 
@@ -22,7 +20,6 @@ _GRACE_SECONDS = 1.0
 def run(invocation: Invocation) -> int:
     gc.freeze()  # what is imported stays, so no collection needs to go over it
     gc.enable()
-    invocation.options = replace(invocation.options, charts=True)
     with ExitStack() as stack:
         if invocation.args.demo:
             from usagetop.app.demo.player import Demo

@@ -15,6 +15,8 @@ from usagetop.readers.lines import LineLedger
 _PRICED_TIERS = ("priority", "fast", "flex")
 # A dropped stream can leave a reply or two without usage; more in a row means the format has changed.
 _REPLIES_THAT_SHOW_DRIFT = 3
+_MESSAGES_IN_ONE_REPLY = 5  # at most; its usage comes after them all
+_AWAITED = "awaited"
 
 
 class Usage(Struct, gc=False):
@@ -86,6 +88,7 @@ class Rollout(LineLedger, kw_only=True):
     tier: str = ""
     awaits_estimate: bool = False
     unbilled_replies: int = 0
+    after_tool: bool = False
     compaction_call: str = ""  # of this turn, until its context is written
 
     def skipped(self) -> None:
@@ -116,8 +119,7 @@ class Rollout(LineLedger, kw_only=True):
             elif kind == "event_msg":
                 self._event(payload, time)
             elif kind == "response_item":
-                if payload.role == "assistant" and not self.copying:
-                    self.unbilled_replies += 1
+                self._item(payload, time)
             elif kind == "turn_context":
                 self._turn_context(payload)
             elif kind == "compacted" and not self.copying:
@@ -146,6 +148,16 @@ class Rollout(LineLedger, kw_only=True):
             thread.role = "subagent" if isinstance(spawn, dict) else "helper"
             self.session = as_text(meta.session_id) if meta.session_id != thread.id else None
 
+    def _item(self, item: Payload, time: float) -> None:
+        """Counts the model's replies, so that it shows when no usage comes for them."""
+        is_reply = item.role == "assistant" or (self.after_tool and str(item.type).endswith("_call"))
+        if item.type != "reasoning":
+            self.after_tool = str(item.type).endswith("_output")
+        if is_reply and not self.copying:
+            self.unbilled_replies += 1
+            if self.unbilled_replies >= _REPLIES_THAT_SHOW_DRIFT:
+                self._lose_usage(Gap(time, key=_AWAITED))
+
     def _turn_context(self, context: Payload) -> None:
         thread, model = self.thread, as_text(context.model)
         # A switch of model compacts with the old one, though the call's record names the new one.
@@ -162,6 +174,9 @@ class Rollout(LineLedger, kw_only=True):
             self._bill(key, record.usage, as_text(record.model), time)
 
     def _bill(self, key: str, usage: Usage | None, model: str | None, time: float) -> None:
+        if _REPLIES_THAT_SHOW_DRIFT <= self.unbilled_replies <= _MESSAGES_IN_ONE_REPLY:
+            for _ in range(self.unbilled_replies - _REPLIES_THAT_SHOW_DRIFT + 1):
+                self.take_back_damage(_AWAITED)
         self.unbilled_replies = 0
         if usage is None or usage.input_tokens is None or usage.output_tokens is None:
             self._lose_usage(Gap(key=key))
@@ -207,8 +222,8 @@ class Rollout(LineLedger, kw_only=True):
         elif kind in ("task_complete", "turn_aborted") and not self.copying:
             thread.set_working(time, False)
             self.compaction_call = ""
-            if kind == "task_complete" and self.unbilled_replies >= _REPLIES_THAT_SHOW_DRIFT:
-                self._lose_usage(Gap(time))
+            if self.unbilled_replies >= _REPLIES_THAT_SHOW_DRIFT:
+                self.unbilled_replies += _MESSAGES_IN_ONE_REPLY  # their usage can no longer come
         elif kind == "thread_settings_applied" and isinstance(event.thread_settings, dict):
             tier = event.thread_settings.get("service_tier")
             self.tier = tier if tier in _PRICED_TIERS else ""
