@@ -125,7 +125,7 @@ class LiveStore:
             places, self._rooted = set(store.sources.places), now
             store.sources.find_roots()
             lost |= watcher.watch(store.sources.watchable()) or places != set(store.sources.places)
-        if self._polling_reason():
+        if self._polling_reason() or any(store.sources.failures.values()):
             pause = max(POLL_SECONDS, self._sweep_cost / _POLLING_SWEEP_SHARE)
         else:
             pause = max(_SWEEP_SECONDS, self._sweep_cost / _SWEEP_SHARE)

@@ -61,10 +61,8 @@ class Sources:
         for path in paths:
             for (harness, root), reader in self._places_of(path):
                 located = reader.locate(root, path)
-                if located is None:
+                if located is None or (not located and path in self.known):  # gone, or behind a closed folder?
                     rescans.add((harness, root))
-                elif not located and self.known.pop(path, None) is not None:
-                    self.revision += 1
                 self._update(located or ())
         for place in rescans:
             self._rescan(place)

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import socket
 import subprocess
 import sys
 import time
@@ -86,3 +87,13 @@ def needs(available, what):
     """CI has everything, so there a skip would hide a fault."""
     if not available:
         (pytest.fail if os.environ.get("USAGETOP_REQUIRE_ALL") else pytest.skip)(f"it needs {what}")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0

@@ -58,7 +58,7 @@ async def dashboard(*arguments, size=(80, 24), first="SESSION"):
         async with app.run_test(size=size, notifications=True) as pilot:
             user = User(pilot)
             await user.sees(first)
-            await user.until(lambda: app.snapshot.progress is None)
+            await user.until(lambda: app.snapshot and app.snapshot.progress is None)
             yield user
     finally:
         app.release()

@@ -1,8 +1,8 @@
 """Writers of each harness's records. Times are given as seconds ago."""
 
-import itertools
 import json
 import os
+import random
 import sqlite3
 import time
 import uuid
@@ -10,7 +10,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 OPUS = "claude-opus-4-7"  # a million tokens: $5 in, $0.50 read, $6.25 and $10 written, $25 out
-_numbers = itertools.count(1)
+
+
+def new_id():
+    """From `random`, which hypothesis seeds."""
+    return str(uuid.UUID(int=random.getrandbits(128), version=4))
 
 
 def stamp(ago=0):
@@ -34,19 +38,19 @@ class Lines:
 
 class ClaudeSession(Lines):
     def __init__(self, home, title=None, cwd="/home/dev/shop", root=".claude", id=None, path=None):
-        self.id, self.cwd, self.root = id or str(uuid.uuid4()), str(cwd), home / root
+        self.id, self.cwd, self.root = id or new_id(), str(cwd), home / root
         super().__init__(path or self.root / "projects" / "-home-dev-shop" / f"{self.id}.jsonl")
         if title:
             self.add({"type": "custom-title", "customTitle": title})
 
     def record(self, kind, ago=30, **fields):
-        shared = {"uuid": str(uuid.uuid4()), "sessionId": self.id, "cwd": self.cwd, "version": "2.1.358"}
+        shared = {"uuid": new_id(), "sessionId": self.id, "cwd": self.cwd, "version": "2.1.358"}
         return {"type": kind, "timestamp": stamp(ago), **shared, **fields}
 
     def reply(self, fresh=1000, read=0, write=0, out=0, ago=30, id=None, model=OPUS, done=False, usage=None, **fields):
         counts = {"input_tokens": fresh, "cache_read_input_tokens": read, "cache_creation_input_tokens": write}
         message = {
-            "id": id or f"msg_{next(_numbers)}",
+            "id": id or f"msg_{new_id()}",
             "model": model,
             "content": [{"type": "text", "text": "Done."}],
             "stop_reason": "end_turn" if done else "tool_use",
@@ -64,7 +68,7 @@ class ClaudeSession(Lines):
         return self.add(self.record("system", ago, subtype="compact_boundary", compactMetadata={"postTokens": after}))
 
     def agent(self, description="Look around", parent=None, **meta):
-        name = f"a{next(_numbers):016x}"
+        name = f"a{new_id()[-12:]}"
         path = self.path.with_suffix("") / "subagents" / f"agent-{name}.jsonl"
         agent = ClaudeSession(self.root.parent, cwd=self.cwd, id=self.id, path=path)
         agent.name = name
@@ -83,7 +87,7 @@ class ClaudeSession(Lines):
 
 class CodexThread(Lines):
     def __init__(self, home, parent=None, model="gpt-5.5", cwd="/home/dev/shop", root=".codex", ago=600, **meta):
-        self.id, self.root = str(uuid.uuid4()), home / root
+        self.id, self.root = new_id(), home / root
         super().__init__(self.root / "sessions/2027/01/02" / f"rollout-2027-01-02T10-00-00-{self.id}.jsonl")
         if parent:
             meta["source"] = {"subagent": {"thread_spawn": {"parent_thread_id": parent.id}}}
@@ -99,7 +103,7 @@ class CodexThread(Lines):
 
     def reply(self, prompt=1000, cached=0, out=0, ago=30, reasoning=0, **fields):
         usage = {"input_tokens": prompt, "cached_input_tokens": cached, "output_tokens": out}
-        fields = {"response_id": f"resp_{next(_numbers)}", "thread_id": self.id} | fields
+        fields = {"response_id": f"resp_{new_id()}", "thread_id": self.id} | fields
         return self.record("token_usage_record", ago, usage=usage | {"reasoning_output_tokens": reasoning}, **fields)
 
     def call(self, *counts, **options):
@@ -143,7 +147,7 @@ class MuxWorkspace(Lines):
     def reply(self, prompt=1000, out=0, ago=30):
         usage = {"inputTokens": prompt, "outputTokens": out}
         metadata = {"timestamp": (time.time() - ago) * 1000, "model": self.MODEL, "usage": usage, "contextUsage": usage}
-        return {"id": f"row-{next(_numbers)}", "role": "assistant", "metadata": metadata}
+        return {"id": f"row-{new_id()}", "role": "assistant", "metadata": metadata}
 
     def call(self, *counts, **options):
         return self.add(self.reply(*counts, **options))
@@ -157,14 +161,14 @@ class MuxWorkspace(Lines):
 
 class GeminiChat(Lines):
     def __init__(self, home):
-        self.id = str(uuid.uuid4())
+        self.id = new_id()
         super().__init__(home / ".gemini/tmp/shop/chats" / f"session-2027-01-02T10-00-{self.id[:8]}.jsonl")
         self.add({"sessionId": self.id, "startTime": stamp(600)})
 
     def reply(self, prompt=1000, out=0, ago=30, cached=0, thoughts=0):
         tokens = {"input": prompt, "output": out, "cached": cached, "thoughts": thoughts}
         return {
-            "id": f"m{next(_numbers)}",
+            "id": f"m{new_id()}",
             "timestamp": stamp(ago),
             "type": "gemini",
             "model": "gemini-2.5-pro",
@@ -180,7 +184,7 @@ class OpenCodeDatabase:
 
     def __init__(self, home):
         self.id, self.path = "ses_main", home / ".local/share/opencode/opencode.db"
-        self.path.parent.mkdir(parents=True)
+        self.path.parent.mkdir(parents=True, exist_ok=True)
         self.database = sqlite3.connect(self.path, isolation_level=None)
         self.database.executescript(
             """PRAGMA journal_mode = WAL;
@@ -198,6 +202,6 @@ class OpenCodeDatabase:
         moment = (time.time() - ago) * 1000
         message = {"role": "assistant", "providerID": "anthropic", "modelID": OPUS, "time": {"completed": moment}}
         data = data or json.dumps(message | {"tokens": {"input": fresh, "output": out}})
-        values = f"msg_{next(_numbers)}", session or self.id, moment, moment, data
+        values = f"msg_{new_id()}", session or self.id, moment, moment, data
         self.database.execute("INSERT INTO message VALUES (?, ?, ?, ?, ?)", values)
         return self

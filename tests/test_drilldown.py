@@ -8,7 +8,7 @@ from tests.pilot import dashboard
 async def test_each_page_and_the_way_back(home, agent):
     session = home.claude(title="Fix the cart").call(160_000, ago=3000).compact(ago=2900).call(30_000, ago=2000)
     parent = session.agent("Survey [b]the code").call(5000, ago=900, model="claude-haiku-4-5", done=True)
-    session.agent("Read one file", parent).call(9000)
+    session.agent("Read one file", parent).call(9000, ago=0)
     session.call(0, 10_000, 250_000, 100).register(agent("--autocompact", "300k"))
     async with dashboard() as user:
         await user.press("enter")

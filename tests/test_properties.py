@@ -143,8 +143,8 @@ def mangled(line, data):
         places = list(places_in(record))
         holder, key = places[data.draw(st.integers(0, 200)) % len(places)]
         holder[key] = data.draw(values)
-    line, cut = json.dumps(record).encode(), data.draw(st.integers(0, 2000))
-    return line[:cut] + data.draw(st.binary(max_size=3)) + line[cut + 1 :] if cut < len(line) else line
+    line, cut, noise = json.dumps(record).encode(), data.draw(st.integers(0, 2000)), data.draw(st.binary(max_size=3))
+    return line[:cut] + noise + line[cut + 1 :] if cut < len(line) else line
 
 
 @pytest.mark.parametrize("harness", samples.EVERY)

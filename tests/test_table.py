@@ -12,7 +12,7 @@ def fleet(home, agent):
     runaway = home.claude(title="Runaway").call(ago=90).call(0, 310_000).register(agent())
     swarm = home.claude(title="Swarm", cwd="/home/dev/infra").call(20_000).register(agent("--autocompact", "200k"))
     for _ in range(12):
-        swarm.agent().call(1)
+        swarm.agent().call(1, ago=0)
     calm = home.claude(title="Calm").call(50_000).register(agent("--autocompact", "200k"), "waiting")
     home.claude(title="Finished", cwd="/home/dev/infra").call(90_000, ago=9000)
     return runaway, swarm, calm

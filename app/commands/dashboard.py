@@ -20,6 +20,8 @@ _GRACE_SECONDS = 1.0
 def run(invocation: Invocation) -> int:
     gc.freeze()  # what is imported stays, so no collection needs to go over it
     gc.enable()
+    if not os.environ.get("NO_COLOR"):
+        os.environ.pop("NO_COLOR", None)  # an empty one does not count
     with ExitStack() as stack:
         if invocation.args.demo:
             from usagetop.app.demo.player import Demo

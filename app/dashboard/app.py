@@ -48,7 +48,8 @@ class Dashboard(App[str]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+c", "quit", show=False, priority=True)]
 
     def __init__(self, invocation: Invocation) -> None:
-        super().__init__()
+        # Otherwise Textual would turn NO_COLOR into shades of grey, on a black of its own.
+        super().__init__(ansi_color=True if "NO_COLOR" in os.environ else None)
         self.invocation = invocation
         self.snapshot: Snapshot | None = None  # as shown
         self.detail: Detail | None = None
