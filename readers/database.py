@@ -21,7 +21,7 @@ def read_only(path: str) -> Iterator[sqlite3.Connection]:
     with ExitStack() as stack:
         log = stamp(path + "-wal")
         if not log or log[0] == 0:
-            options = "immutable=1"  # mode=ro alone would create a log and leave it
+            options = "mode=ro&immutable=1"  # mode=ro alone would create a log and leave it
         elif os.path.exists(path + "-shm"):
             options = "mode=ro&readonly_shm=1"
         else:

@@ -28,9 +28,8 @@ def test_series_are_exact_absent_when_unknown_and_go_with_their_session(home, sp
 
 
 def test_it_fires_the_alert_command_and_counts_its_failures(home, spawn):
-    home.configure(
-        f"alert_command = {json.dumps([sys.executable, '-c', 'import json, sys; sys.exit(json.load(sys.stdin)[sys.argv[1]])', 'badge'])}"
-    )
+    command = [sys.executable, "-c", "import json, sys; sys.exit(json.load(sys.stdin)['badge'])"]
+    home.configure(f"alert_command = {json.dumps(command)}")
     session = home.claude().call()
     exporter = Exporter(spawn)
     session.call(0, 300_000)

@@ -23,16 +23,18 @@ def measure(bench: Bench) -> Iterator[Result]:
     threads = [new_session(home, f"project-{number % 50}") for number in range(500)]
     threads[0].call(time.time(), 10)
     samples, keys = [], []
+
+    def call(step: int) -> None:
+        threads[step * 7 % len(threads)].call(time.time(), 10)
+
     with Screen(bench, home) as screen:
         screen.wait_for("SESSION")
         for minute in range(_MINUTES):
             if minute == 1:
-                threads += [threads[0].spawn("Explore", f"Part {number}", HAIKU, None) for number in range(1000)]
+                threads.extend([threads[0].spawn("Explore", f"Part {number}", HAIKU, None) for number in range(1000)])
             if minute == 2:
                 _overflow(screen, home)
-            share = screen.share_of_a_core(
-                60, lambda step: threads[step * 7 % len(threads)].call(time.time(), 10), _CALLS_A_SECOND
-            )
+            share = screen.share_of_a_core(60, call, _CALLS_A_SECOND)
             keys += [screen.press(key) for key in "jk"]
             samples.append((screen.megabytes, screen.process.num_fds(), screen.process.num_threads(), share))
         screen.share_of_a_core(5)

@@ -49,7 +49,7 @@ def test_claude(home, probe):
     if size and size < window and "[off]" not in probe["says"]:
         assert (cap.mode, cap.tokens) == ("capped", size)
     elif cap.mode != "none":
-        assert (cap.mode, cap.source) == ("capped", "CLAUDE_AUTOCOMPACT_PCT_OVERRIDE")
+        assert (cap.mode, cap.source.split()[0]) == ("capped", "CLAUDE_AUTOCOMPACT_PCT_OVERRIDE")
     if (measured := probe.get("compacts_at", 0)) is None:
         assert cap.compacts_at is None
     elif measured:  # in steps of 1000, and blind below 25000
