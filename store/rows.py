@@ -34,9 +34,10 @@ class Alert(Value, frozen=True):
     level: Level
     message: str
     action: str
+    figures: tuple[str, ...] = ()  # those that passed a threshold, by their names in JSON
 
 
-class ProjectAlert(Alert, frozen=True):
+class ProjectAlert(Alert, frozen=True, kw_only=True):
     project: str
     host: str
 

@@ -14,7 +14,20 @@ settings.register_profile(
 settings.register_profile("long", settings.get_profile("quick"), derandomize=False, max_examples=1500)
 settings.load_profile("quick")
 
-_OF_THE_USER = ("XDG_", "CLAUDE", "CODEX", "XUM_", "MUX_", "OPENCODE", "GEMINI", "DISABLE_", "TMUX", "NO_COLOR", "COL")
+_OF_THE_USER = (
+    "XDG_",
+    "CLAUDE",
+    "CODEX",
+    "XUM_",
+    "MUX_",
+    "OPENCODE",
+    "GEMINI",
+    "DISABLE_",
+    "TMUX",
+    "NO_COLOR",
+    "COL",
+    "VTE_",
+)
 
 
 @pytest.fixture(autouse=True)

@@ -127,6 +127,11 @@ def test_replies_without_usage_never_look_cheap(home):
 def test_usage_that_comes_after_several_messages_is_no_drift(home):
     thread = home.codex()
     thread.add(*[thread.record("response_item", type="message", role="assistant")] * 4).call(7)
+    message = thread.record("response_item", type="message", role="assistant")
+    for _ in range(4):
+        thread.add(message, thread.record("event_msg", type="turn_aborted"))
+    for _ in range(4):
+        thread.add(thread.record("event_msg", type="item_completed", item={"type": "ExitedReviewMode"}), message)
     assert (home.stats(thread)["tokens24h"], home.json()["problems"]) == (7, [])
 
 

@@ -55,7 +55,6 @@ def test_a_title_cannot_drive_the_terminal_even_through_a_notification(home, spa
     terminal = Terminal(spawn)
     terminal.wait_for("[/b]")
     session.call(0, 300_000)
-    terminal.wait_for("\x1b]777;notify;usagetop;CTX: evil")
     terminal.wait_for("\x1b]9;usagetop: CTX: evil")
     terminal.press("c")
     terminal.wait_for("Copied")

@@ -37,7 +37,7 @@ def _find(snapshot: Snapshot, given: str) -> Row:
     tests: tuple[Callable[[Row], bool], ...] = (
         lambda row: wanted in (row.id.casefold(), f"{row.host}:{row.id}".casefold()),
         lambda row: row.name.casefold() == wanted,
-        lambda row: row.id.casefold().startswith(wanted) or f"{row.host}:{row.id}".casefold().startswith(wanted + ":"),
+        lambda row: row.id.casefold().startswith(wanted),
         lambda row: ":" in wanted and f"{row.host}:{row.id}".casefold().startswith(wanted),
         lambda row: wanted in row.name.casefold(),
     )

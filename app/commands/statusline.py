@@ -15,6 +15,7 @@ from usagetop.app import terminal
 from usagetop.app.errors import UserError
 from usagetop.app.invocation import Invocation
 from usagetop.readers.files import MALFORMED, decode_json, explain
+from usagetop.readers.jsonc import lookup
 from usagetop.readers.ledger import PlanLimit
 from usagetop.store import limits, words
 from usagetop.store.rows import Row
@@ -42,6 +43,7 @@ class _Status(Struct):
     session_id: str
     transcript_path: Annotated[str, Meta(pattern=r"^[^\x00]*$")] | None = None
     rate_limits: Any = None
+    context_window: Any = None
 
 
 def run(invocation: Invocation) -> int:
@@ -68,7 +70,8 @@ def run(invocation: Invocation) -> int:
         own = (each for each in roots if root and os.path.realpath(each) == os.path.realpath(root))
         limits.keep(options.cache, next(own, roots[0]), readings)
     row = next((row for row in snapshot.rows if row.id == status.session_id), None)
-    terminal.show([_line(row or Row(status.session_id, "claude", options.host))], colour=True)
+    row = row or Row(status.session_id, "claude", options.host)
+    terminal.show([_line(row, lookup(status.context_window, "total_input_tokens"))], colour=True)
     return 0
 
 
@@ -83,12 +86,14 @@ def _readings(given: Any, now: float) -> list[PlanLimit]:
     return readings
 
 
-def _line(row: Row) -> Line:
+def _line(row: Row, told_context: object) -> Line:
     stats = row.stats
+    # Claude Code writes a reply to its records a moment after it reports it here.
+    context = told_context if type(told_context) is int and 0 < told_context < 10**13 else stats.context_tokens
     limit = f"/{words.tokens(stats.compacts_at)}" if stats.compacts_at else ""
     return join(
         [
-            [("ctx ", "dim"), (words.tokens(stats.context_tokens), columns.level_of(row, "CTX")), (limit, "dim")],
+            [("ctx ", "dim"), (words.tokens(context), columns.level_of(row, "CTX")), (limit, "dim")],
             [("cap ", "dim"), (columns.cap(row), columns.level_of(row, "NOCAP"))],
             [(columns.cost(row, stats.cost_usd24h), columns.level_of(row, "BURN")), (" in 24 h", "dim")],
             [(f"{stats.subagents_live} subagents", columns.level_of(row, "SUBS"))] if stats.subagents_live else [],

@@ -15,6 +15,7 @@ from textual.screen import Screen
 
 from usagetop.app.alert_command import AlertCommand
 from usagetop.app.dashboard.base import BaseScreen
+from usagetop.app.dashboard.notification import notification
 from usagetop.app.dashboard.sessions import SessionsScreen
 from usagetop.app.feed import Feed
 from usagetop.app.invocation import Invocation
@@ -180,8 +181,7 @@ class Dashboard(App[str]):
                 4,
             )
             if self._driver:
-                text = printable(f"{title}. {own[0].alert.message}")[:200].replace(";", ",")
-                self._driver.write(f"\x1b]9;usagetop: {text}\x1b\\\x1b]777;notify;usagetop;{text}\x1b\\")
+                self._driver.write(notification(f"{title}. {own[0].alert.message}"))
         if len(by_subject) > _MOST_TOASTS:
             self.say(
                 f"{len(by_subject) - _MOST_TOASTS} more have new alerts. n goes to the next.", "warning", seconds=4

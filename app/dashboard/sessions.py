@@ -73,6 +73,7 @@ class SessionsScreen(ActingScreen):
         yield from (self.table, self._empty, self._pane, self.key_bar)
 
     def on_mount(self) -> None:
+        self.table.wide = self.dashboard.invocation.args.wide or None
         self.redraw()
 
     def on_resize(self) -> None:

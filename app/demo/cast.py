@@ -83,6 +83,10 @@ class Actor:
         elif part.status == "busy" and second % 6 == 0:
             self._call(time, chance.randint(200, 1500), cached=not (part.forgetful and second in (12, 24, 36)))
 
+    def stir(self, time: float) -> None:
+        """A subagent counts as live only with a record from after its process began."""
+        self._advance_agents(time, 1)
+
     def _call(self, time: float, growth: int, cached: bool = True) -> None:
         window = self.part.cap or 400_000
         if self.thread.context + growth > window - _MARGIN:

@@ -49,6 +49,8 @@ class Demo:
             write_codex_session(self._home, part.title, f"/home/dev/{part.project}", times, chance)
         for second in range(1, self._head_start + 1):
             self._tick(self._start + second)
+        for actor, _ in self._cast:
+            actor.stir(time.time())
         return self
 
     def __exit__(self, *_: object) -> None:

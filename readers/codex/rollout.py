@@ -35,6 +35,7 @@ class Count(Struct, gc=False):
 
 
 class Item(Struct, gc=False):
+    type: Any = None
     agent_thread_id: Any = None
     kind: Any = None
 
@@ -214,6 +215,8 @@ class Rollout(LineLedger, kw_only=True):
             item = event.item
             if type(item) is Item and item.kind == "started" and not self.copying and as_text(item.agent_thread_id):
                 self.children.append(item.agent_thread_id)
+            elif type(item) is Item and item.type == "ExitedReviewMode":
+                self.unbilled_replies = -1  # the next message only repeats what the review's own thread said
         elif kind == "task_started":
             self.copying = self.copying and str(event.turn_id or "") <= thread.id  # both are UUIDv7
             self._note_window(event.model_context_window)
@@ -224,6 +227,8 @@ class Rollout(LineLedger, kw_only=True):
             self.compaction_call = ""
             if self.unbilled_replies >= _REPLIES_THAT_SHOW_DRIFT:
                 self.unbilled_replies += _MESSAGES_IN_ONE_REPLY  # their usage can no longer come
+            elif kind == "turn_aborted":
+                self.unbilled_replies = 0  # an interrupted call never has any
         elif kind == "thread_settings_applied" and isinstance(event.thread_settings, dict):
             tier = event.thread_settings.get("service_tier")
             self.tier = tier if tier in _PRICED_TIERS else ""

@@ -25,9 +25,11 @@ class Column(NamedTuple):
     subtotal: Callable[[Totals], str] | None = None
 
 
-def level_of(row: Row, *badges: str) -> str:
-    """The role of a figure: coloured only while its alert asks for action."""
-    return next((alert.level for alert in row.alerts if alert.badge in badges and alert.level != "notice"), "")
+def level_of(row: Row, name: str) -> str:
+    """The role of a figure, by its name or its badge: coloured only while its alert asks for action."""
+    return next(
+        (each.level for each in row.alerts if name in (each.badge, *each.figures) and each.level != "notice"), ""
+    )
 
 
 def badges(row: Row) -> Line:
@@ -162,13 +164,13 @@ _ALL = (
     ),
     Column(
         Slot("$/H", 8, True, 4),
-        lambda row, _: _figure(cost(row, row.stats.cost_usd1h)),
+        lambda row, _: _figure(cost(row, row.stats.cost_usd1h), level_of(row, "costUsd1h")),
         lambda row: _down(row.stats.cost_usd1h),
         lambda totals: summed_cost(totals, totals.cost1h),
     ),
     Column(
         Slot("$24H", 8, True),
-        lambda row, _: _figure(cost(row, row.stats.cost_usd24h), level_of(row, "BURN")),
+        lambda row, _: _figure(cost(row, row.stats.cost_usd24h), level_of(row, "costUsd24h")),
         lambda row: _down(row.stats.cost_usd24h),
         lambda totals: summed_cost(totals, totals.cost24h),
     ),

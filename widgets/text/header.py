@@ -59,7 +59,7 @@ def _few(lines: list[Line]) -> list[Line]:
 
 def _burn(slots: tuple[float, ...], room: int) -> Line:
     """The day's spend, in as many slots as fit."""
-    label: Line = [("last 24 h ", "dim")]
+    label: Line = [("24 h ago ", "dim")]
     for each in (1, 2, 4) if any(slots) else ():
         if len(slots) // each + width_of(label) <= room:
             merged = [sum(slots[start : start + each]) for start in range(0, len(slots), each)]

@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 from usagetop.store import words
 from usagetop.store.rows import LOOK, Alert, Problem, Row
 from usagetop.widgets.text import columns
-from usagetop.widgets.text.line import DOT, Line, beside, clip, join, rule, wrap
+from usagetop.widgets.text.line import DOT, Line, beside, clip, join, most_of, rule, wrap
 
-_LABEL_WIDTH = 10
+_LABEL_WIDTH, _BADGE_WIDTH = 10, 6
 SIDE_BY_SIDE = 150
 _COPY, _OPEN = "c copies the command", "Enter opens it"
 
@@ -31,8 +31,8 @@ def figures(row: Row) -> list[tuple[str, Line]]:
     def money(known: float | None, floor: float) -> str:
         return words.dollars(floor, floor=True) if known is None and floor else columns.cost(row, known)
 
-    def said(figure: str, meaning: str, *badges: str) -> Line:
-        return [(figure, columns.level_of(row, *badges)), (meaning, "dim")]
+    def said(figure: str, meaning: str, name: str = "") -> Line:
+        return [(figure, columns.level_of(row, name)), (meaning, "dim")]
 
     context = [
         said(words.tokens(stats.context_tokens), f" of {words.tokens(stats.context_window)}", "CTX"),
@@ -49,13 +49,13 @@ def figures(row: Row) -> list[tuple[str, Line]]:
         [("launcher ", "dim"), (stats.launcher or words.UNKNOWN, ""), (f", pid {row.pid}" if row.pid else "", "dim")],
     ]
     agents = [
-        said(count(stats.subagents_live, floors.subagents_live), " live", "SUBS"),
-        said(count(stats.subagents1h, floors.subagents1h), " started in 1 h", "SUBS"),
-        said(count(stats.subagents24h, floors.subagents24h), " in 24 h", "SUBS"),
+        said(count(stats.subagents_live, floors.subagents_live), " live", "subagentsLive"),
+        said(count(stats.subagents1h, floors.subagents1h), " started in 1 h", "subagents1h"),
+        said(count(stats.subagents24h, floors.subagents24h), " in 24 h", "subagents24h"),
     ]
     spend = [
-        said(money(stats.cost_usd1h, floors.cost1h), " in 1 h", "BURN"),
-        said(money(stats.cost_usd24h, floors.cost24h), " in 24 h", "BURN"),
+        said(money(stats.cost_usd1h, floors.cost1h), " in 1 h", "costUsd1h"),
+        said(money(stats.cost_usd24h, floors.cost24h), " in 24 h", "costUsd24h"),
         said(count(stats.tokens24h, floors.tokens24h, words.tokens), " tokens"),
         [(f"unpriced: {', '.join(stats.unpriced_models)}", "warn")]
         if stats.unpriced_models
@@ -117,7 +117,7 @@ def _fitted_reasons(row: Row, problems: Sequence[Problem], width: int, height: i
     if not row.alerts:
         return lines[:height]
     action = _action(row.alerts[0], row, width, _COPY, _OPEN)[: max(1, height - len(row.alerts))]
-    evidence = [clip([*_badge(alert), (alert.message, "")], width) for alert in row.alerts]
+    evidence = [[*_badge(alert), *_evidence(alert, width - _BADGE_WIDTH)] for alert in row.alerts]
     room = max(1, height - len(action))
     if len(evidence) > room:
         rest = join(([(alert.badge, alert.level)] for alert in row.alerts[room - 1 :]), (" ", ""))
@@ -125,8 +125,12 @@ def _fitted_reasons(row: Row, problems: Sequence[Problem], width: int, height: i
     return [evidence[0], *action, *evidence[1:]]
 
 
+def _evidence(alert: Alert, width: int) -> Line:
+    return most_of([[(clause, "")] for clause in alert.message.split("; ")], width, ("; ", ""))
+
+
 def _badge(alert: Alert) -> Line:
-    return [(alert.badge.ljust(6), alert.level)]
+    return [(alert.badge.ljust(_BADGE_WIDTH), alert.level)]
 
 
 def _action(alert: Alert, row: Row, width: int, instead: str | None, open_key: str) -> list[Line]:
