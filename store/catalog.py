@@ -62,10 +62,13 @@ class Catalog:
         return caught_up and (session.harness, session.root) not in self._unplaced
 
     def is_hidden(self, session: Group) -> bool:
-        """Whether a folder that could not be listed may hold a part of it."""
+        """Whether something that could not be read may hold a part of it, or say what its parts are."""
         folders = self.sources.failures.get((session.harness, session.root))
         if not folders:
             return False
+        of_records = tuple(self.sources.reader(session.sources[0]).folders(session.root))
+        if not all(path.startswith(of_records) for path in folders):
+            return True
         heads = [head for source in session.sources if (head := self.shelf.heads.get(source.path))]
         missing = {child for head in heads for child in head.below} - {head.thread for head in heads}
         return any(session.id in folder for folder in folders) or bool(missing and not session.sources[0].placed)

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from watchdog import events
 
+from tests import samples
 from tests.home import USAGETOP, eventually, linux_only, needs
 from tests.records import encoded
 from usagetop.store.live import LiveStore, Subscriber
@@ -204,3 +205,16 @@ def test_an_unreadable_file_is_unknown_until_it_is_readable(home, spawn):
         says("Permission denied")
         path.chmod(0o700)
         says('"tokens24h":12,')
+
+
+@linux_only
+def test_a_mux_session_is_unknown_while_its_children_cannot_be_told(home, spawn):
+    samples.mux(home)
+    says = confined(spawn, 'exec unshare --user "$0" stream')
+    says('"tokens24h":340,')
+    for path in (home.path / ".mux/config.json", home.path / ".mux/sessions/child"):
+        time.sleep(0.3)
+        path.chmod(0)
+        says('"contextTokens":200,"contextWindow":null,"compactions24h":null')
+        path.chmod(0o700)
+        says('"tokens24h":340,')

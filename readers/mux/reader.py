@@ -91,8 +91,9 @@ class MuxReader(Reader):
 
     def scan(self, root: str, since: float, failures: dict[str, str]) -> Iterator[Source]:
         config = self._config(root, failures)
-        files = (entry.path for entry in walk(self.folders(root)[0], failures) if entry.name in _RECORD_FILES)
-        for folder in {os.path.dirname(path) for path in files if _KEPT not in path}:
+        files = [entry.path for entry in walk(self.folders(root)[0], failures) if entry.name in _RECORD_FILES]
+        closed = [folder for folder in failures if config and os.path.basename(folder) in config.entries]
+        for folder in {*(os.path.dirname(path) for path in files if _KEPT not in path), *closed}:
             if source := self._source(root, folder, config):
                 yield source
 
@@ -115,7 +116,9 @@ class MuxReader(Reader):
     def _source(self, root: str, folder: str, config: _Config | None) -> Source | None:
         stamps = {name: found for name in (*_RECORD_FILES, KEPT_CHATS) if (found := stamp(os.path.join(folder, name)))}
         if not stamps:
-            return None
+            if not os.path.isdir(folder) or os.access(folder, os.X_OK):
+                return None
+            stamps = {folder: stamp(folder)}  # reading it fails, which leaves its parent's sums unknown
         name = os.path.basename(folder).encode(errors="replace").decode()
         entry = (config.entries.get(name) if config else None) or Entry()
         mtime = max(found[1] for found in stamps.values()) / 1e9
