@@ -72,6 +72,18 @@ async def test_moving_and_the_selection_stays_on_its_session(fleet):
         assert "Calm" in user.cursor
 
 
+async def test_an_untouched_selection_stays_too_but_the_top_stays_in_view(home):
+    first = home.claude(title="First").call(90_000)
+    async with dashboard() as user:
+        home.claude(title="Second").call(95_000)
+        await user.until(lambda: user.order("First", "Second") == ["Second", "First"])
+        assert first.id in user.app.screen.row.resume
+        for number in range(30):
+            home.claude(title=f"Task {number:02}").call(100_000 + number * 1000)
+        await user.sees("32 sessions", "Task 29")
+        assert user.cursor
+
+
 async def test_sorting_by_key_mouse_and_palette(fleet):
     async with dashboard() as user:
         await user.press("s")
@@ -117,8 +129,9 @@ async def test_wide_scrolls_sideways_on_a_small_screen(fleet):
     async with dashboard() as user:
         await user.press("w")
         await user.sees("PROJECT")
-        await user.press(*"l" * 12)
-        await user.sees("TOK24H", "LAST HOUR")
+        await user.press(*"l" * 20)
+        await user.sees("LAST HOUR", "$24H")
+        assert "Runaway" in user.cursor
         await user.press("w")
         await user.until(lambda: "TOK24H" not in user.text and "Runaway" in user.cursor)
 

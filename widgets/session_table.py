@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from textual import events
 from textual.geometry import Region, Size
 from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
-from usagetop.store.rows import FLAGGED, Key, Row
+from usagetop.store.rows import FLAGGED, Key, Row, Snapshot
 from usagetop.widgets.text.arrangement import Arrangement, Item
 from usagetop.widgets.text.columns import EVERY, NARROW, chosen
 from usagetop.widgets.text.line import Line
@@ -22,7 +20,7 @@ _ROOM_FOR_WIDE = 120
 
 class SessionTable(ScrollView, can_focus=False):
     ALLOW_SELECT = False
-    DEFAULT_CSS = "SessionTable { height: 1fr; scrollbar-size: 0 1; scrollbar-gutter: stable; }"
+    DEFAULT_CSS = "SessionTable { height: 1fr; overflow-x: hidden; scrollbar-size: 0 1; scrollbar-gutter: stable; }"
 
     class Selected(Message):
         """The mouse moved the cursor."""
@@ -40,7 +38,8 @@ class SessionTable(ScrollView, can_focus=False):
         self.items: list[Item] = []
         self.cursor = 0
         self.wide: bool | None = None  # None: as the width allows
-        self._chosen: Key | None = None  # until the user picks a row, the cursor stays on the worst
+        self._chosen: Key | None = None
+        self._picked = False  # by the user; until then the cursor goes to the top when its row leaves the view
         self._arrangement = Arrangement()
         self._now = 0.0
         self._many_hosts = False
@@ -60,20 +59,30 @@ class SessionTable(ScrollView, can_focus=False):
     def titles(self) -> list[str]:
         return [column.slot.title for column in self._sheet.columns]
 
-    def show(self, rows: Sequence[Row], arrangement: Arrangement, now: float, many_hosts: bool) -> None:
-        earlier, self.items = self.cursor, arrangement.apply(rows)
+    def show(self, snapshot: Snapshot, arrangement: Arrangement) -> None:
+        earlier, self.items = self.cursor, arrangement.apply(snapshot.rows)
         rearranged, self._arrangement = arrangement != self._arrangement, arrangement
-        self._now, self._many_hosts = now, many_hosts
+        self._now, self._many_hosts = snapshot.now, bool(snapshot.hosts)
         kept = (n for n, item in enumerate(self.items) if isinstance(item, Row) and item.key == self._chosen)
-        self.cursor = self._nearest_row(next(kept, 0 if rearranged else earlier) if self._chosen else 0, 1)
-        self._redraw(follow=rearranged or self.cursor != earlier)
+        number = next(kept, 0 if rearranged else earlier)
+        if not self._picked and (rearranged or self._chosen is None or number > self.size.height - 2):
+            number = 0
+        self.cursor = self._nearest_row(number, 1)
+        if self.selected and snapshot.progress is None:
+            self._chosen = self.selected.key
+        # A view of the top stays there, since that is where trouble shows up.
+        self._redraw(follow=rearranged or (self.cursor != earlier and self.scroll_offset.y > 0))
 
     def move(self, steps: float) -> None:
         target = int(max(0, min(self.cursor + steps, len(self.items) - 1)))
         self.select(self._nearest_row(target, 1 if steps > 0 else -1))
 
+    def slide(self, step: int) -> None:
+        self._sheet.slide(step)
+        self._redraw(follow=False)
+
     def select(self, number: int) -> None:
-        self.cursor = number
+        self.cursor, self._picked = number, True
         self._chosen = self.selected.key if self.selected else None
         self._redraw(follow=True)
 
@@ -91,7 +100,7 @@ class SessionTable(ScrollView, can_focus=False):
     def on_click(self, event: events.Click) -> None:
         number = event.y - 1 + self.scroll_offset.y
         if event.y == 0:
-            if (index := self._sheet.layout.column_at(event.x - 1 + self.scroll_offset.x)) is not None:
+            if (index := self._sheet.layout.column_at(event.x - 1)) is not None:
                 self.post_message(self.SortChosen(self.titles[index]))
         elif number < len(self.items) and isinstance(self.items[number], Row):
             self.select(number)
@@ -103,8 +112,7 @@ class SessionTable(ScrollView, can_focus=False):
 
     def render_line(self, y: int) -> Strip:
         line, ground = self._drawn[y] if y < len(self._drawn) else ([], "plain")
-        left = self.scroll_offset.x
-        return LOOKS[self.app.theme].paint(line, left + self.size.width, ground).crop(left)
+        return LOOKS[self.app.theme].paint(line, self.size.width, ground)
 
     def _nearest_row(self, number: int, direction: int) -> int:
         """Headings are stepped over."""
@@ -126,7 +134,7 @@ class SessionTable(ScrollView, can_focus=False):
             top = max(min(top, above), self.cursor + 2 - height)
         sheet, in_view = self._sheet, self.items[top : top + height - 1]
         sheet.fit_to(in_view, self._now, width - 1, self._arrangement)
-        self.virtual_size = Size(max(width, sheet.width + 1) if sheet.scrolls else width, len(self.items) + 1)
+        self.virtual_size = Size(width, len(self.items) + 1)
         drawn = [([(" ", ""), *sheet.heading(self._arrangement)], "plain")]
         for number, item in enumerate(in_view, top):
             mark, ground = (

@@ -11,7 +11,7 @@ from textual.binding import Binding, BindingType
 from textual.containers import Vertical
 from textual.screen import ModalScreen
 
-from usagetop.app.dashboard.base import BaseScreen, key
+from usagetop.app.dashboard.base import BaseScreen
 from usagetop.app.errors import UserError
 from usagetop.readers.presence import Process
 from usagetop.store import words
@@ -19,13 +19,6 @@ from usagetop.store.rows import FLAGGED, Row
 from usagetop.widgets.menu import Menu, key_choice
 from usagetop.widgets.panel import Panel
 from usagetop.widgets.text.line import Line, wrap
-
-ACTING = [
-    key("c", "c", "copy", "Copy the command that resumes it with a cap", "Copy fix"),
-    key("x", "x", "stop", "Stop the session, after a confirmation", "Stop"),
-    key("a", "a", "acknowledge", "Acknowledge its alerts, or take that back", "Ack"),
-    key("t", "t", "jump", "Jump to its tmux pane"),
-]
 
 
 class ActingScreen(BaseScreen):
@@ -72,6 +65,7 @@ class ActingScreen(BaseScreen):
         with self._refusing("Cannot stop it"):
             row, snapshot = self._live_row(), self.dashboard.snapshot
             process = actions.stoppable(row, snapshot.rows if snapshot else (), self.dashboard.invocation.options.host)
+            self.app.clear_notifications()
             self.app.push_screen(ConfirmScreen(row, process), answered)
 
     def _live_row(self) -> Row:
@@ -113,8 +107,10 @@ class ConfirmScreen(ModalScreen[bool]):
         paragraphs: list[Line] = [
             [("Stop ", "critical"), (row.name, "bold"), ("?", "critical")],
             [],
-            [(f"{process.launcher}, pid {process.pid}", "bold"), (f", started {started}, in {row.cwd}", "")],
-            [("It is told to end, and so do its subagents. Its records stay, so it can be resumed.", "dim")],
+            [(f"{process.launcher}, pid {process.pid}", "bold"), (f", started {started}", "")],
+            [(row.cwd or "", "")],
+            [],
+            [("Its subagents end with it. Its records stay, so it can be resumed.", "dim")],
             [],
         ]
         return [line for paragraph in paragraphs for line in wrap(paragraph, width)]

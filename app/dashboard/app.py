@@ -11,6 +11,7 @@ from textual import events
 from textual.app import App, SystemCommand
 from textual.binding import Binding, BindingType
 from textual.message import Message
+from textual.notifications import SeverityLevel
 from textual.screen import Screen
 
 from usagetop.app.alert_command import AlertCommand
@@ -28,7 +29,6 @@ from usagetop.store.words import printable
 from usagetop.widgets.themes import LOOKS
 
 PLAY_DEMO = "demo"
-_MOST_TOASTS = 2
 _LIGHT_BACKGROUNDS = (";7", ";15")  # in COLORFGBG
 
 
@@ -46,7 +46,10 @@ class Dashboard(App[str]):
     CSS_PATH = "dashboard.tcss"
     AUTO_FOCUS = None
     ALLOW_SELECT = False
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+c", "quit", show=False, priority=True)]
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("ctrl+c", "quit", show=False, priority=True),
+        Binding("ctrl+z", "suspend_process", show=False),
+    ]
 
     def __init__(self, invocation: Invocation) -> None:
         # Otherwise Textual would turn NO_COLOR into shades of grey, on a black of its own.
@@ -62,7 +65,7 @@ class Dashboard(App[str]):
         self._newest_detail: Detail | None = None
         self._acknowledgements = Acknowledgements()
         self._notifier = Notifier(invocation.options.host)
-        self._alert_command = AlertCommand(invocation.settings, lambda text: self.say(text, "error"))
+        self._alert_command = AlertCommand(invocation.settings, lambda text: self._toast(text, "error", "", 10))
         self.animation_level = "none"
         for look in LOOKS.values():
             self.register_theme(look.theme)
@@ -91,13 +94,13 @@ class Dashboard(App[str]):
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
         return screen.commands() if isinstance(screen, BaseScreen) else ()
 
-    def say(self, text: str, severity: Any = "information", title: str = "", seconds: float = 5) -> None:
-        """Safe from any thread."""
-        self.call_later(self._toast, text, severity, title, seconds)
+    def say(self, text: str, severity: SeverityLevel = "information", title: str = "", seconds: float = 5) -> None:
+        """Answers a key, in place of what was said before."""
+        self.clear_notifications()
+        self._toast(text, severity, title, seconds)
 
-    def _toast(self, text: str, severity: Any, title: str, seconds: float) -> None:
-        if len(self._notifications) > _MOST_TOASTS:  # more would hide the table
-            self.clear_notifications()
+    def _toast(self, text: str, severity: SeverityLevel, title: str, seconds: float) -> None:
+        """Safe from any thread."""
         self.notify(printable(text), title=printable(title), severity=severity, timeout=seconds, markup=False)
 
     def fail(self, error: Exception) -> None:
@@ -172,20 +175,15 @@ class Dashboard(App[str]):
         by_subject: dict[str, list[Notice]] = {}
         for notice in notices:
             by_subject.setdefault(notice.row.name if notice.row else "A project", []).append(notice)
-        for name, own in list(by_subject.items())[:_MOST_TOASTS]:
-            title = f"{' '.join(notice.alert.badge for notice in own)}: {name}"
-            self.say(
-                own[0].alert.message.partition("; ")[0],
-                "error" if own[0].alert.level == "critical" else "warning",
-                title,
-                4,
-            )
-            if self._driver:
-                self._driver.write(notification(f"{title}. {own[0].alert.message}"))
-        if len(by_subject) > _MOST_TOASTS:
-            self.say(
-                f"{len(by_subject) - _MOST_TOASTS} more have new alerts. n goes to the next.", "warning", seconds=4
-            )
+        # One toast at a time, since more would hide the table.
+        (name, own), *others = by_subject.items()
+        title, worst = f"{' '.join(notice.alert.badge for notice in own)}: {name}", own[0].alert
+        cause = next((notice.alert for notice in own if notice.alert.badge != "NOCAP"), worst)
+        text = cause.message.partition("; ")[0].removesuffix(".") + "."
+        text += f" And {len(others)} more; n goes to the next." if others else ""
+        self.say(text, "error" if worst.level == "critical" else "warning", title)
+        if self._driver:
+            self._driver.write(notification(f"{title}. {text}"))
         self.bell()
 
     def _first_theme(self) -> str:

@@ -32,6 +32,12 @@ MOVING = [
     key("home,g", "g G", f"move({-FAR})", "Go to the top, or the end"),
     key("end,G", "", f"move({FAR})", ""),
 ]
+ACTING = [
+    key("c", "c", "copy", "Copy the command that resumes it with a cap", "Copy fix"),
+    key("x", "x", "stop", "Stop the session, after a confirmation", "Stop"),
+    key("a", "a", "acknowledge", "Acknowledge its alerts, or take that back", "Ack"),
+    key("t", "t", "jump", "Jump to its tmux pane"),
+]
 TRAVELLING = [
     key("left_square_bracket", "[", "app.travel(-10)", "Go back 10 minutes", "Back"),
     key("right_square_bracket", "]", "app.travel(10)", "Go forward 10 minutes", "Forward"),
@@ -70,7 +76,11 @@ class BaseScreen(Screen[None], inherit_bindings=False):
     def bar_choices(self) -> list[Choice]:
         """In the past, the keys that step through time come first."""
         is_past = self.dashboard.feed.at is not None
-        labelled = [each for each in self.explained_keys() if each.description and (is_past or each not in TRAVELLING)]
+        labelled = [
+            each
+            for each in self.explained_keys()
+            if each.description and each not in (ACTING if is_past else TRAVELLING)
+        ]
         return [
             key_choice(each.key_display or "", each.description, each.action, each.action in _ALWAYS_ON_THE_BAR)
             for each in sorted(labelled, key=lambda each: each not in TRAVELLING)

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from textual.app import ComposeResult
 from textual.binding import BindingType
 
-from usagetop.app.dashboard.acting import ACTING, ActingScreen
-from usagetop.app.dashboard.base import BACK, EVERYWHERE, FAR, MOVING, TRAVELLING, PagedScreen, key
+from usagetop.app.dashboard.acting import ActingScreen
+from usagetop.app.dashboard.base import ACTING, BACK, EVERYWHERE, FAR, MOVING, TRAVELLING, PagedScreen, key
 from usagetop.store.rows import Row
 from usagetop.widgets.menu import Menu, tab_choices
 from usagetop.widgets.panel import Page, Panel

@@ -10,8 +10,8 @@ from textual import events
 from textual.app import ComposeResult, SystemCommand
 from textual.binding import BindingType
 
-from usagetop.app.dashboard.acting import ACTING, ActingScreen
-from usagetop.app.dashboard.base import EVERYWHERE, MOVING, TRAVELLING, key
+from usagetop.app.dashboard.acting import ActingScreen
+from usagetop.app.dashboard.base import ACTING, EVERYWHERE, MOVING, TRAVELLING, key
 from usagetop.store.rows import Row, Snapshot, Totals, total
 from usagetop.store.words import printable
 from usagetop.widgets.menu import Choice, key_choice
@@ -42,8 +42,8 @@ class SessionsScreen(ActingScreen):
         key("H", "H", "history", "Open the spend history", "History"),
         key("e", "e", "flip('hide_ended')", "Hide ended sessions, or show them", "Hide ended"),
         key("w", "w", "wide", "Show all columns, or few", "Wide"),
-        key("right,l", "← → h l", "sideways(12)", "Scroll the wide table sideways"),
-        key("left,h", "", "sideways(-12)", ""),
+        key("right,l", "← → h l", "sideways(1)", "Scroll the wide table sideways"),
+        key("left,h", "", "sideways(-1)", ""),
         key("i", "i", "pane", "Hide the info pane, or show it"),
         key("escape", "Esc", "back", "Clear the filters"),
         key("d", "", "demo", ""),
@@ -162,8 +162,8 @@ class SessionsScreen(ActingScreen):
     def action_turn(self, pages: int) -> None:
         self.action_move(pages * max(1, self.table.size.height - 2))
 
-    def action_sideways(self, cells: int) -> None:
-        self.table.scroll_relative(x=cells, animate=False, immediate=True)
+    def action_sideways(self, step: int) -> None:
+        self.table.slide(step)
 
     def action_flagged(self, direction: int) -> None:
         if not self.table.select_flagged(direction):
@@ -174,7 +174,6 @@ class SessionsScreen(ActingScreen):
         from usagetop.app.dashboard.drilldown import DrilldownScreen
 
         if self.row:
-            self.table.select(self.table.cursor)
             self.app.push_screen(DrilldownScreen(self.row))
 
     def action_history(self) -> None:
@@ -203,7 +202,7 @@ class SessionsScreen(ActingScreen):
 
     def _fill_table(self) -> None:
         if self._shown:
-            self.table.show(self._shown.rows, self.arrangement, self._shown.now, bool(self._shown.hosts))
+            self.table.show(self._shown, self.arrangement)
 
     def _summary_lines(self, width: int, _: int) -> list[Line]:
         if self._shown is None:
@@ -212,7 +211,7 @@ class SessionsScreen(ActingScreen):
         return header.summary(self._shown, self._totals, mode, width)
 
     def _note_lines(self, width: int, _: int) -> list[Line]:
-        view = self.arrangement.describe()
+        view = self.arrangement.describe() + ["all columns: ← → scroll"] * bool(self.table.wide)
         if self._shown and (self.arrangement.query or self.arrangement.flagged_only or self.arrangement.hide_ended):
             view.append(f"{sum(isinstance(item, Row) for item in self.table.items)} of {len(self._shown.rows)} shown")
         return header.notes(self._shown, view, width) if self._shown else []

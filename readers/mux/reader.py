@@ -98,11 +98,11 @@ class MuxReader(Reader):
                 yield source
 
     def locate(self, root: str, path: str) -> list[Source] | None:
-        name = os.path.basename(path)
-        if name == "config.json":
+        name, config = os.path.basename(path), self._config(root, {})
+        if name == "config.json" or config is None:
             return None
         folder = path.partition(_KEPT)[0] if _KEPT in path else os.path.dirname(path) if name in _RECORD_FILES else path
-        source = self._source(root, folder, self._config(root, {}))
+        source = self._source(root, folder, config)
         return [source] if source else []
 
     def _config(self, root: str, failures: dict[str, str]) -> _Config | None:

@@ -11,7 +11,7 @@ from usagetop.widgets.text.grid import Layout, Slot, lay_out
 from usagetop.widgets.text.line import Line, fit, width_of
 
 _ROWS_REMEMBERED = 600
-_NAME_WIDTH_WHEN_SCROLLING = 26
+_FIXED_COLUMNS = 2  # the badges and the name
 
 
 class Sheet:
@@ -24,24 +24,24 @@ class Sheet:
         self._widths = [len(column.slot.title) for column in columns]
         self._cells: dict[Key, tuple[Row, float, list[Line]]] = {}
         self._now = 0.0
+        self._skipped = 0
 
-    @property
-    def width(self) -> int:
-        return sum(width + self.layout.gap for _, width, _ in self.layout.columns) - self.layout.gap
+    def slide(self, step: int) -> None:
+        """Sideways, by whole columns, so that no figure is cut."""
+        at_the_end = not self.layout.columns or self.layout.columns[-1][0] == len(self.columns) - 1
+        if self.scrolls and not (step > 0 and at_the_end):
+            self._skipped = max(0, min(self._skipped + step, len(self.columns) - _FIXED_COLUMNS - 1))
 
-    def fit_to(self, items: Iterable[Item], now: float, width: int, arrangement: Arrangement) -> bool:
-        """Make room for these items. True if that moves a column."""
+    def fit_to(self, items: Iterable[Item], now: float, width: int, arrangement: Arrangement) -> None:
+        """Make room for these items."""
         self._now = now
         if len(self._cells) > _ROWS_REMEMBERED:
             self._cells.clear()
         for item in items:
             self._cells_of(item)
-        slots = [self._slot(column, size, arrangement) for column, size in zip(self.columns, self._widths, strict=True)]
-        if self.scrolls:
-            names = (min(slot.width, _NAME_WIDTH_WHEN_SCROLLING) if slot.least else slot.width for slot in slots)
-            width = max(width, sum(names) + len(slots) - 1)
-        earlier, self.layout = self.layout, lay_out(slots, width, fill="SESSION")
-        return earlier != self.layout
+        indexes = [*range(_FIXED_COLUMNS), *range(_FIXED_COLUMNS + self._skipped, len(self.columns))]
+        layout = lay_out([self._slot(index, arrangement) for index in indexes], width, fill="SESSION")
+        self.layout = Layout([(indexes[number], size, right) for number, size, right in layout.columns], layout.gap)
 
     def heading(self, arrangement: Arrangement) -> Line:
         titles = (self.columns[index].slot.title for index, _, _ in self.layout.columns)
@@ -55,10 +55,12 @@ class Sheet:
         label = fit(item.label, sum(width + gap for _, width, _ in shown[:first]) - gap)
         return [*label, (" " * gap, ""), *Layout(shown[first:], gap).line([cells[n] for n, _, _ in shown[first:]])]
 
-    def _slot(self, column: Column, width: int, arrangement: Arrangement) -> Slot:
-        slot, is_sorted = column.slot, column.slot.title == arrangement.sort
+    def _slot(self, index: int, arrangement: Arrangement) -> Slot:
+        slot, width = self.columns[index].slot, self._widths[index]
         width = max(min(width, slot.width) if slot.least else width, len(_title(slot.title, arrangement)[0]))
-        return slot._replace(width=width, priority=0 if is_sorted or self.scrolls else slot.priority)
+        if self.scrolls:
+            return slot._replace(width=width, priority=index if index >= _FIXED_COLUMNS else 0)
+        return slot._replace(width=width, priority=0 if slot.title == arrangement.sort else slot.priority)
 
     def _cells_of(self, item: Item) -> list[Line]:
         cells: list[Line]

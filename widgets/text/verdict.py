@@ -3,22 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from itertools import groupby
 
 from usagetop.store import words
 from usagetop.store.rows import LOOK, Alert, Problem, Row
 from usagetop.widgets.text import columns
+from usagetop.widgets.text.grid import UNLIMITED
 from usagetop.widgets.text.line import DOT, Line, beside, clip, join, most_of, rule, wrap
 
 _LABEL_WIDTH, _BADGE_WIDTH = 10, 6
 SIDE_BY_SIDE = 150
-_COPY, _OPEN = "c copies the command", "Enter opens it"
+_COPY, _OPEN = "press c", "press Enter"
 
 
 def title(row: Row, now: float, width: int) -> Line:
     updated = (
         words.UNKNOWN if row.last is None else words.clock(row.last, "%X" if now - row.last < 86400 else "%b %d %X")
     )
-    return rule([(row.name, "bold")], width, [columns.state(row), DOT, (f"updated {updated}", "dim")])
+    return rule(
+        [(row.name, "bold")],
+        width,
+        [
+            ("state " * (row.state == "unknown" and not row.stale), "dim"),
+            columns.state(row),
+            DOT,
+            (f"updated {updated}", "dim"),
+        ],
+    )
 
 
 def figures(row: Row) -> list[tuple[str, Line]]:
@@ -104,10 +115,15 @@ def pane(row: Row, problems: Sequence[Problem], now: float, width: int, height: 
         facts = labelled([*figures(row), *identity(row)], left)
         why = _fitted_reasons(row, problems, width - left - 3, height - 1)
         return [title(row, now, width), *beside(facts, why, left)]
-    facts = [clip(line, width) for line in labelled(figures(row), 10 * width)]
+    facts = [_one_line(*entry, width) for entry in figures(row)][: max(1, height - 1 - 2 * bool(row.alerts))]
     why = _fitted_reasons(row, problems, width, height - 1 - len(facts))
-    more = [clip(line, width) for line in labelled(identity(row), 10 * width)]
+    more = [_one_line(*entry, width) for entry in identity(row)]
     return [title(row, now, width), *facts, *more[: max(0, height - 1 - len(facts) - len(why))], *why]
+
+
+def _one_line(label: str, value: Line, width: int) -> Line:
+    parts = [list(spans) for is_dot, spans in groupby(value, lambda span: span == DOT) if not is_dot]
+    return [(label.ljust(_LABEL_WIDTH), "dim"), *most_of(parts, width - _LABEL_WIDTH)]
 
 
 def _fitted_reasons(row: Row, problems: Sequence[Problem], width: int, height: int) -> list[Line]:
@@ -116,13 +132,14 @@ def _fitted_reasons(row: Row, problems: Sequence[Problem], width: int, height: i
             return lines
     if not row.alerts:
         return lines[:height]
-    action = _action(row.alerts[0], row, width, _COPY, _OPEN)[: max(1, height - len(row.alerts))]
+    if len(action := _action(row.alerts[0], row, width, _COPY, _OPEN)) > max(1, height - len(row.alerts)):
+        action = [clip(_action(row.alerts[0], row, UNLIMITED, _COPY, _OPEN)[0], width)]
     evidence = [[*_badge(alert), *_evidence(alert, width - _BADGE_WIDTH)] for alert in row.alerts]
     room = max(1, height - len(action))
-    if len(evidence) > room:
+    if len(evidence) > room > 1:
         rest = join(([(alert.badge, alert.level)] for alert in row.alerts[room - 1 :]), (" ", ""))
         evidence[room - 1 :] = [[("Also  ", "dim"), *rest, (": Enter shows why", "dim")]]
-    return [evidence[0], *action, *evidence[1:]]
+    return [evidence[0], *action, *evidence[1:room]]
 
 
 def _evidence(alert: Alert, width: int) -> Line:
