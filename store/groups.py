@@ -30,7 +30,7 @@ class Group(msgspec.Struct, gc=False):
     def fingerprint(self, heads: Mapping[str, Head], *context: float) -> int:
         """Changes with anything that what is derived from the sources depends on."""
         states = [
-            (source.path, head.signature, head.covers_since, head.failure)
+            (source.path, head.signature, float(head.covers_since), head.failure)
             for source in (*self.sources, *self.originals)
             if (head := heads.get(source.path))
         ]

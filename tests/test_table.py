@@ -103,9 +103,9 @@ async def test_sorting_by_key_mouse_and_palette(fleet):
 
 async def test_filters_narrow_the_table_and_escape_clears_them(fleet):
     async with dashboard() as user:
-        await user.press("slash", *"INFRA q")
+        await user.press("slash", *"INFRA q#")
         await user.sees("No session matches")
-        await user.press("backspace", "enter")
+        await user.press("backspace", "backspace", "enter")
         assert user.order(*NAMES) == ["Swarm", "Finished"]
         await user.press("e")
         assert user.order(*NAMES) == ["Swarm"]
@@ -216,6 +216,6 @@ async def test_with_no_records_it_lists_the_folders(home):
 
 @pytest.mark.parametrize("size", [(20, 5), (40, 12), (300, 8)])
 async def test_no_size_breaks_any_screen(fleet, size):
-    async with dashboard(size=size, first="usagetop") as user:
+    async with dashboard(size=size, first="Quit") as user:
         await user.press("b", "w", "enter", *"2345?", "escape", "escape", "H", "escape", "x", "n")
         assert user.app.is_running

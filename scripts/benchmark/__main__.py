@@ -7,6 +7,7 @@ import os
 import sys
 import tempfile
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 from scripts import environment
@@ -28,8 +29,8 @@ def main() -> None:
         parser.error(f"there is no part {unknown.pop()}")
     if not args.make_home.exists():
         parser.error(f"{args.make_home} is not there; give the generator of homes with --make-home")
-    if not (Path(sys.executable).parent / "usagetop").exists():
-        environment.prepare()
+    if not (find_spec("usagetop") and find_spec("pytest")):
+        environment.prepare("test")
         environment.hand_over("python", "-m", "scripts.benchmark", *sys.argv[1:])
 
     from scripts.benchmark.bench import Bench

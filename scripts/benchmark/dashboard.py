@@ -11,6 +11,7 @@ from scripts.benchmark.bench import Bench, Result
 from scripts.benchmark.homes import many_sessions, resumed
 from scripts.benchmark.screen import Screen
 from scripts.benchmark.snapshot import claude_sessions
+from usagetop.app.demo.cast import HAIKU
 
 _KEYS = {"move": "jjjjjjjjjjGgGg", "sort": "ssssssSS<<<<<<", "group": "bbbbbbbbbb", "filter": "/task 12\x7f\x7f\x15\r"}
 
@@ -24,7 +25,7 @@ def measure(bench: Bench) -> Iterator[Result]:
     yield Result("Dashboard: rows on screen, with a cache", "0.6 s", f"{again:.2f} s", again < 0.6)
     yield Result("First rows without one", "1 s", f"{first:.2f} s", first < 1)
     yield from _left_open(bench, month, sessions)
-    yield _keys(bench)
+    yield from (_keys(bench), _tree(bench))
 
 
 def _launch(bench: Bench, home: Path, text: str) -> float:
@@ -35,14 +36,8 @@ def _launch(bench: Bench, home: Path, text: str) -> float:
 def _left_open(bench: Bench, home: Path, sessions: list[str]) -> Iterator[Result]:
     with resumed(home, sessions[:50]) as threads, Screen(bench, home) as screen:
         screen.share_of_a_core(5)
-        idle, delays = screen.share_of_a_core(65), []
-        for number in range(15):
-            threads[0].context = (701 + number) * 1000
-            began = time.perf_counter()
-            threads[0].call(time.time(), 0)
-            delays.append(screen.wait_for(f"{701 + number}k") - began)
-            screen.share_of_a_core(1)
-        delay = statistics.median(delays)
+        idle = screen.share_of_a_core(65)
+        delay = statistics.median(screen.delays(threads[0]))
         yield Result("An appended call reaches the screen", "150 ms, median", f"{delay * 1000:.0f} ms", delay < 0.15)
         yield Result("200 sessions, idle", "1% of a core", f"{idle:.2%}", idle < 0.01)
 
@@ -65,3 +60,16 @@ def _keys(bench: Bench) -> Result:
         took = {name: statistics.median(map(screen.press, keys)) for name, keys in _KEYS.items()}
     measured = ", ".join(f"{name} {seconds * 1000:.0f} ms" for name, seconds in took.items())
     return Result("A key press, with 5,000 rows", "30 ms", measured, max(took.values()) < 0.03)
+
+
+def _tree(bench: Bench) -> Result:
+    home = bench.empty_home("1000-subagents")
+    (session,) = many_sessions(home, 1)
+    for number in range(1000):
+        session.spawn("Explore", f"Part {number}", HAIKU, None).call(time.time(), 100)
+    with Screen(bench, home) as screen:
+        screen.wait_for("1000/1000")
+        screen.share_of_a_core(2)
+        screen.press("\r")
+        opening, moving = screen.press("3"), statistics.median(map(screen.press, "jjjjjGgGg"))
+    return Result("A tree of 1,000 subagents", "", f"opens in {opening * 1000:.0f} ms, moves in {moving * 1000:.0f} ms")

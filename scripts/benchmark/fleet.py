@@ -13,13 +13,32 @@ from scripts.benchmark.bench import USAGETOP, Bench, Result
 from scripts.benchmark.homes import many_sessions, resumed
 from scripts.benchmark.screen import Screen
 from scripts.benchmark.snapshot import claude_sessions
+from tests.sshd import SSHD, Hosts
 
 # Stands in for ssh: it runs its last argument here.
 _NO_SSH = ["sh", "-c", 'for last; do :; done; exec sh -c "$last"', "ssh"]
 
 
 def measure(bench: Bench) -> Iterator[Result]:
-    yield from (_viewer(bench), _scrape(bench))
+    yield from (_through_ssh(bench), _viewer(bench), _scrape(bench))
+
+
+def _through_ssh(bench: Bench) -> Result:
+    work, local = "A call on another host reaches the screen", bench.empty_home("viewer")
+    if SSHD is None:
+        return Result(work, "500 ms", "skipped: it needs sshd")
+    hosts = Hosts(local / "hosts", subprocess.Popen)
+    try:
+        (local / "config.toml").write_text(hosts.settings)
+        thread = many_sessions(hosts.homes["build1"].path, 20)[0]
+        with Screen(bench, local, "--config", str(local / "config.toml")) as screen:
+            screen.wait_for("20 sessions")
+            delays = screen.delays(thread)
+    finally:
+        hosts.server.terminate()
+        hosts.server.wait()
+    measured = f"{statistics.median(delays) * 1000:.0f} ms, {max(delays) * 1000:.0f} ms at worst"
+    return Result(work, "500 ms", measured, max(delays) < 0.5)
 
 
 def _viewer(bench: Bench) -> Result:

@@ -15,6 +15,7 @@ from pathlib import Path
 import psutil
 
 from scripts.benchmark.bench import USAGETOP, Bench
+from usagetop.app.demo.records import ClaudeThread
 
 
 class Screen:
@@ -59,6 +60,16 @@ class Screen:
         while self._read(0.15 if drawn > began else 2):
             drawn = time.perf_counter()
         return drawn - began
+
+    def delays(self, thread: ClaudeThread) -> list[float]:
+        """From writing each of some calls until its context is drawn."""
+        seconds = []
+        for thousands in range(701, 716):
+            self.share_of_a_core(1)
+            thread.context, began = thousands * 1000, time.perf_counter()
+            thread.call(time.time(), 0)
+            seconds.append(self.wait_for(f"{thousands}k") - began)
+        return seconds
 
     def share_of_a_core(self, seconds: float, act: Callable[[int], None] | None = None, a_second: int = 1) -> float:
         before, began = sum(self.process.cpu_times()[:2]), time.perf_counter()
