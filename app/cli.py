@@ -24,13 +24,14 @@ def main() -> NoReturn:
     for name in ("SIGTERM", "SIGHUP"):
         if (number := getattr(signal, name, None)) and signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _leave)
+    code = 0
     try:
         code = run(sys.argv[1:], began)
         sys.stdout.flush()
     except KeyboardInterrupt:
         code = 128 + signal.SIGINT
     except BrokenPipeError:
-        code = 0  # the reader has what it wanted
+        pass  # the reader has what it wanted
     except OSError as error:
         print(f"usagetop: {error}", file=sys.stderr)
         code = FAILED

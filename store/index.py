@@ -38,7 +38,7 @@ class Index:
         self._max_bytes = max_bytes
         self._version = _code_version()
         self._unsaved: dict[str, bytes] = {}
-        self._is_reader = False
+        self._inherited: sqlite3.Connection | None = None
         self._database = self._open(may_rebuild=True)
 
     def get(self, key: str) -> bytes | None:
@@ -64,7 +64,7 @@ class Index:
         self._unsaved[key] = value
 
     def save(self) -> None:
-        if not self._unsaved or self._is_reader:
+        if not self._unsaved or self._inherited:
             return
         now = time.time()
         # In order, the small entries of one kind share pages, and are read together.
@@ -81,7 +81,7 @@ class Index:
 
     def become_reader(self) -> None:
         """For a forked child, which may neither use nor close the connection that it inherited."""
-        self._inherited, self._is_reader = self._database, True
+        self._inherited = self._database
         if self.path:
             self._database = _connect(self.path)
 
@@ -105,7 +105,7 @@ class Index:
                 break
 
     def _recover(self, error: sqlite3.Error) -> None:
-        if _is_busy(error) or self._is_reader:
+        if _is_busy(error) or self._inherited:
             return  # another usagetop is writing; what is unsaved waits for the next save
         with suppress(sqlite3.Error):
             self._database.close()

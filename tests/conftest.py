@@ -27,6 +27,7 @@ _OF_THE_USER = (
     "NO_COLOR",
     "COL",
     "VTE_",
+    "PYTHONUNBUFFERED",
 )
 
 

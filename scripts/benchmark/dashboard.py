@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import statistics
+import subprocess
 import time
 from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
 
-from scripts.benchmark.bench import Bench, Result
+from scripts.benchmark.bench import Bench, Job, Result
 from scripts.benchmark.homes import many_sessions, resumed
 from scripts.benchmark.screen import Screen
-from scripts.benchmark.snapshot import claude_sessions
+from scripts.benchmark.snapshot import ONCE, claude_sessions
 from usagetop.app.demo.cast import HAIKU
 
 _KEYS = {"move": "jjjjjjjjjjGgGg", "sort": "ssssssSS<<<<<<", "group": "bbbbbbbbbb", "filter": "/task 12\x7f\x7f\x15\r"}
@@ -25,7 +27,7 @@ def measure(bench: Bench) -> Iterator[Result]:
     yield Result("Dashboard: rows on screen, with a cache", "0.6 s", f"{again:.2f} s", again < 0.6)
     yield Result("First rows without one", "1 s", f"{first:.2f} s", first < 1)
     yield from _left_open(bench, month, sessions)
-    yield from (_keys(bench), _tree(bench))
+    yield from (_with_processes(bench), _keys(bench), _tree(bench))
 
 
 def _launch(bench: Bench, home: Path, text: str) -> float:
@@ -48,6 +50,22 @@ def _left_open(bench: Bench, home: Path, sessions: list[str]) -> Iterator[Result
         busy = screen.share_of_a_core(40, call, 50)
         yield Result("At 50 calls a second, in 50 sessions", "5% of a core", f"{busy:.1%}", busy < 0.05)
         yield Result("Its memory", "120 MB", f"{screen.megabytes:.0f} MB", screen.megabytes < 120)
+
+
+def _with_processes(bench: Bench) -> Result:
+    home = bench.empty_home("200-processes")
+    (home / ".claude" / "sessions").mkdir(parents=True)
+    with ExitStack() as stack:
+        for thread in many_sessions(home, 200):
+            process = stack.enter_context(subprocess.Popen(["claude"], executable="cat", stdin=subprocess.PIPE, env={}))
+            thread.register(home, process.pid, "idle")
+        repeat = bench.race({"repeat": Job(ONCE, home)}, 5)["repeat"]
+        with Screen(bench, home) as screen:
+            screen.share_of_a_core(5)
+            idle = screen.share_of_a_core(65)
+    return Result(
+        "Idle, with 200 living processes", "1% of a core", f"{idle:.2%}; `--once` takes {repeat}", idle < 0.01
+    )
 
 
 def _keys(bench: Bench) -> Result:
