@@ -67,8 +67,8 @@ class Feed:
     def _merge(self, remotes: Remotes) -> None:
         try:
             while not self._stopping.is_set():
-                changed = remotes.changed.wait(1)
-                remotes.changed.clear()
+                if changed := remotes.changed.wait(1):
+                    remotes.changed.clear()
                 remotes.drop_silent()
                 if changed and self._local:
                     snapshot = remotes.merged(self._local)

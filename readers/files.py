@@ -6,6 +6,7 @@ import codecs
 import json
 import os
 import stat
+import sys
 from collections.abc import Callable, Iterator
 from typing import BinaryIO, Generic, TypeVar
 
@@ -110,31 +111,38 @@ def list_folder(folder: str) -> list[str]:
         return []
 
 
-def walk(top: str, failures: dict[str, str]) -> Iterator[os.DirEntry[str]]:
-    """Every file below `top`. Linked folders are followed once; those that fail go into `failures`."""
+def walk(top: str, failures: dict[str, str]) -> Iterator[tuple[str, os.DirEntry[str]]]:
+    """Every file below `top`, with an entry that is valid until the next.
+
+    Linked folders are followed once; those that fail go into `failures`.
+    """
     real_top = os.path.join(os.path.realpath(top), "")
     followed = [real_top]
     pending = [(top, 0)]
     while pending:
         folder, depth = pending.pop()
+        prefix, handle = folder + os.sep, None
         try:
-            with os.scandir(folder) as scan:
-                entries = list(scan)
+            # Through a descriptor, each `stat` is spared the whole path.
+            handle = os.open(folder, os.O_RDONLY | os.O_DIRECTORY) if sys.platform != "win32" else None
+            for entry in list(os.scandir(folder if handle is None else handle)):
+                path = prefix + entry.name
+                if entry.is_symlink() and os.path.isdir(path):
+                    target = os.path.join(os.path.realpath(path), "")
+                    if target.startswith(tuple(followed)) or real_top.startswith(target):
+                        continue
+                    followed.append(target)
+                elif not entry.is_dir(follow_symlinks=False):
+                    yield path, entry
+                    continue
+                if depth < MAX_FOLDER_DEPTH:
+                    pending.append((path, depth + 1))
+                else:
+                    failures[path] = f"more than {MAX_FOLDER_DEPTH} folders deep"
         except FileNotFoundError:
-            continue
+            pass
         except OSError as error:
             failures[folder] = explain(error)
-            continue
-        for entry in entries:
-            if entry.is_symlink() and os.path.isdir(entry.path):
-                target = os.path.join(os.path.realpath(entry.path), "")
-                if target.startswith(tuple(followed)) or real_top.startswith(target):
-                    continue
-                followed.append(target)
-            elif not entry.is_dir(follow_symlinks=False):
-                yield entry
-                continue
-            if depth < MAX_FOLDER_DEPTH:
-                pending.append((entry.path, depth + 1))
-            else:
-                failures[entry.path] = f"more than {MAX_FOLDER_DEPTH} folders deep"
+        finally:
+            if handle is not None:
+                os.close(handle)

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import os
-import re
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime
 from typing import Annotated, Any, ClassVar
 
-import msgspec
 from msgspec import Meta, Raw, Struct, field
 
 from usagetop.readers import jsonc
@@ -62,9 +60,9 @@ class _Line(Struct, rename="camel"):
 
 
 class Chat(LineLedger, kw_only=True):
-    decoder: ClassVar[msgspec.json.Decoder[Any]] = msgspec.json.Decoder(_Line)
-    usage_marker: ClassVar[re.Pattern[bytes]] = re.compile(rb'"(?:gemini|tokens)"')
-    call_key: ClassVar[re.Pattern[bytes] | None] = re.compile(rb'^\{\s*"id"\s*:\s*"([\w-]{1,80})"')
+    shape: ClassVar[type] = _Line
+    usage_marker: ClassVar[bytes] = rb'"(?:gemini|tokens)"'
+    call_key: ClassVar[bytes | None] = rb'^\{\s*"id"\s*:\s*"([\w-]{1,80})"'
 
     unbilled: dict[str, float] = {}  # replies whose tokens are still to come
 

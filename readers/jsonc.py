@@ -8,13 +8,13 @@ from typing import Any
 from usagetop.readers.files import Remembered, decode_json, read_bytes
 
 _STRING = rb'("(?:[^"\\]|\\.)*+")'
-_COMMENTS = re.compile(_STRING + rb"|//[^\n]*|/\*.*?(?:\*/|\Z)", re.S)
-_TRAILING_COMMAS = re.compile(_STRING + rb"|,(?=\s*[}\]])", re.S)
+_COMMENTS = _STRING + rb"|//[^\n]*|/\*.*?(?:\*/|\Z)"
+_TRAILING_COMMAS = _STRING + rb"|,(?=\s*[}\]])"
 
 
 def parse(text: bytes) -> Any:
     for noise in (_COMMENTS, _TRAILING_COMMAS):
-        text = noise.sub(rb"\1", text)
+        text = re.sub(noise, rb"\1", text, flags=re.S)
     return decode_json(text.strip() or b"{}", dict)
 
 

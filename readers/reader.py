@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 from msgspec import Struct
 
-from usagetop.readers.files import stamp, stamp_of, walk
+from usagetop.readers.files import explain, stamp, stamp_of, walk
 from usagetop.readers.ledger import Ledger
 from usagetop.readers.presence import Facts, Presence, Remedy
 
@@ -100,18 +100,26 @@ class FileReader(Reader):
 
     def scan(self, root: str, since: float, failures: dict[str, str]) -> Iterator[Source]:
         for folder in self.folders(root):
-            for entry in walk(folder, failures):
-                if entry.name.endswith(self.suffixes) and (source := self._source(root, entry.path, since)):
-                    yield source
+            for path, entry in walk(folder, failures):
+                if path.endswith(self.suffixes):
+                    try:
+                        status = entry.stat()
+                    except OSError as error:
+                        if isinstance(error, PermissionError) and not entry.is_symlink():  # it may only be listed
+                            failures[os.path.dirname(path)] = explain(error)
+                        yield from self.locate(root, path) or ()
+                    else:
+                        if source := self.describe(root, path, status, status.st_mtime >= since):
+                            yield source
 
     def locate(self, root: str, path: str) -> list[Source] | None:
-        source = self._source(root, path, 0) if path.endswith(self.suffixes) else None
+        source = self._source(root, path) if path.endswith(self.suffixes) else None
         return [source] if source else []
 
     def may_have_changed(self, source: Source) -> bool:
         return stamp(source.path) != source.signature[:4]
 
-    def _source(self, root: str, path: str, since: float) -> Source | None:
+    def _source(self, root: str, path: str) -> Source | None:
         try:
             status = os.stat(path)
         except OSError:
@@ -119,7 +127,7 @@ class FileReader(Reader):
                 status = os.lstat(path)  # a broken link: reading it reports the cause
             except OSError:
                 return None
-        return self.describe(root, path, status, status.st_mtime >= since)
+        return self.describe(root, path, status, True)
 
     def file_source(self, root: str, path: str, status: os.stat_result, thread: str, parent: str | None) -> Source:
         if not path.isascii():  # a file's name need not be valid text, but an id must be

@@ -16,6 +16,7 @@ FILE_NAME = "index.sqlite"
 MAX_BYTES = 512 << 20
 _LOCK_SECONDS = 0.5
 _BATCH = 500
+_ANY_PATH = "surrogatepass"
 _SETUP = """
     PRAGMA page_size = 8192; PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF;
     PRAGMA journal_size_limit = 8000000;
@@ -25,7 +26,7 @@ _SETUP = """
 def _code_version() -> int:
     """Any change to the code that fills the index makes its entries void."""
     folders = (os.path.dirname(readers.__file__), os.path.dirname(__file__))
-    paths = sorted(entry.path for folder in folders for entry in walk(folder, {}) if entry.name.endswith(".py"))
+    paths = sorted(path for folder in folders for path, _ in walk(folder, {}) if path.endswith(".py"))
     return zlib.crc32(repr([(path, stamp(path)[:2]) for path in paths]).encode())
 
 
@@ -45,8 +46,9 @@ class Index:
         return next((value for _, value in self.get_many([key])), None)
 
     def get_many(self, keys: Sequence[str]) -> Iterator[tuple[str, bytes]]:
-        yield from ((key, self._unsaved[key]) for key in keys if key in self._unsaved)
-        wanted = {_encoded(key): key for key in keys if key not in self._unsaved}
+        if self._unsaved:
+            yield from ((key, self._unsaved[key]) for key in keys if key in self._unsaved)
+        wanted = {key.encode(errors=_ANY_PATH): key for key in keys if key not in self._unsaved}
         names = list(wanted)
         for start in range(0, len(names), _BATCH):
             batch = names[start : start + _BATCH]
@@ -68,7 +70,7 @@ class Index:
             return
         now = time.time()
         # In order, the small entries of one kind share pages, and are read together.
-        named = ((_encoded(key), self._unsaved[key]) for key in sorted(self._unsaved, reverse=True))
+        named = ((key.encode(errors=_ANY_PATH), self._unsaved[key]) for key in sorted(self._unsaved, reverse=True))
         entries = ((name, now, self._checksum(name, value), value) for name, value in named)
         try:
             with self._database:
@@ -142,10 +144,6 @@ def _connect(path: str) -> sqlite3.Connection:
         database.close()
         raise
     return database
-
-
-def _encoded(key: str) -> bytes:
-    return key.encode(errors="surrogatepass")
 
 
 def _code(error: Exception) -> int:

@@ -16,7 +16,7 @@ from usagetop.store.sources import Sources
 from usagetop.store.workers import Result, spread
 
 NEVER = float("inf")
-_RECORDS_IN_MEMORY = 150_000
+_OPEN_BYTES = 24 << 20
 WORTH_WORKERS = 24 << 20
 _UNSAVED_BYTES = 16 << 20
 _OPENING_COST_BYTES = 50_000
@@ -39,7 +39,7 @@ class Shelf:
         self._while_waiting = while_waiting
         self._open: dict[str, Ledger] = {}  # the last used comes last
         self._unsaved: set[str] = set()
-        self._records_opened = 0
+        self._bytes_used = 0  # since the last look at what is open
 
     def catch_up(self, wanted: Sequence[Source], since: float, deadline: float, progress: Progress | None) -> None:
         """Read what is new, newest first. Something is read even if the deadline has passed."""
@@ -141,18 +141,18 @@ class Shelf:
             return None
 
     def _keep(self, path: str, ledger: Ledger) -> None:
-        if self._open.pop(path, None) is None:
-            self._records_opened += len(ledger.thread.times) + 20
+        self._open.pop(path, None)
         self._open[path] = ledger
-        if self._records_opened > _RECORDS_IN_MEMORY // 8:
+        self._bytes_used += _weight(ledger)
+        if self._bytes_used > _OPEN_BYTES // 4:
             self._close_least_used()
 
     def _close_least_used(self) -> None:
-        self._records_opened, records, closing = 0, 0, []
+        self._bytes_used, held, closing = 0, 0, []
         for path, ledger in reversed(self._open.items()):
-            if records > _RECORDS_IN_MEMORY:
+            if held > _OPEN_BYTES:
                 closing.append(path)
-            records += len(ledger.thread.times) + 20
+            held += _weight(ledger)
         self._put_unsaved([path for path in closing if path in self._unsaved])
         for path in closing:
             del self._open[path]
@@ -168,3 +168,8 @@ class Shelf:
     def _put(self, path: str, head: bytes, ledger: bytes) -> None:
         self._index.put(f"ledger {path}", ledger)
         self._index.put(f"head {path}", head)
+
+
+def _weight(ledger: Ledger) -> int:
+    """About the memory that it takes."""
+    return 2000 + 40 * len(ledger.thread.times) + 450 * len(ledger.thread.calls)

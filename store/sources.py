@@ -53,7 +53,7 @@ class Sources:
         """Know these files and the files in these folders, and never look for more."""
         self.find_roots()
         self.since = float("-inf")
-        self.touch(file for path in paths for file in (path, *(entry.path for entry in walk(path, {}))))
+        self.touch(file for path in paths for file in (path, *(below for below, _ in walk(path, {}))))
 
     def touch(self, paths: Iterable[str]) -> None:
         """Look again at paths that may have changed, come or gone."""

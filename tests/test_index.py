@@ -125,3 +125,14 @@ def test_its_size_is_bounded(tmp_path):
             index.save()
         assert (index.get("0"), len(index.get("299"))) == (None, 50_000)
     assert (tmp_path / "index.sqlite").stat().st_size < 2 << 20
+
+
+def test_ledgers_that_are_put_aside_for_memory_come_back_whole(home, monkeypatch):
+    monkeypatch.setattr("usagetop.store.shelf._OPEN_BYTES", 6000)
+    sessions = [home.claude().call(1) for _ in range(8)]
+    with closing(home.store()) as store:
+        for rounds in range(2, 6):
+            store.snapshot()
+            store.sources.touch([str(session.call(1).path) for session in sessions])
+            assert [row.stats.tokens24h for row in store.snapshot().rows] == [rounds] * 8
+        assert len(store.catalog.shelf._open) < 8

@@ -13,7 +13,7 @@ from usagetop.readers.presence import Cap, Facts, Remedy, looser_note
 
 MIN_WINDOW = 100_000
 _BUFFER, _OUTPUT_RESERVE = 13_000, 20_000
-_SIZE = re.compile(r"(\d{1,12}(?:\.\d{1,9})?(?:e\d)?)\s*([km]?)")
+_SIZE = r"(\d{1,12}(?:\.\d{1,9})?(?:e\d)?)\s*([km]?)"
 _UNITS = {"": 1, "k": 1000, "m": 1_000_000}
 _LAST_WITHOUT_SUFFIXES = (2, 1, 250)
 
@@ -100,7 +100,7 @@ def _is_window(value: object) -> bool:
 
 
 def _size(text: str) -> tuple[float, str]:
-    match = _SIZE.match(text.strip().lower().replace(",", "").replace("_", ""))
+    match = re.match(_SIZE, text.strip().lower().replace(",", "").replace("_", ""))
     return (float(match[1]), match[2]) if match else (0, "")
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from usagetop.readers.ledger import version_number
 
 SMALL, LARGE, AUTO = 200_000, 1_000_000, 400_000
-_NAME = re.compile(r"claude-(?:(opus|sonnet|haiku|fable)-)?(\d{1,2})(?:[-.](\d{1,2})(?!\d))?")
+_NAME = r"claude-(?:(opus|sonnet|haiku|fable)-)?(\d{1,2})(?:[-.](\d{1,2})(?!\d))?"
 _FIRST_LARGE_MODEL = (4, 7)
 _LAST_WITHOUT_AUTO_WINDOW = (2, 1, 310)
 _LAST_WITHOUT_DEFAULT = (2, 1, 250)
@@ -22,7 +22,7 @@ class Model(NamedTuple):
 
 
 def describe_model(model: str, requested: str, version: str | None, env: Mapping[str, str]) -> Model:
-    match = _NAME.search(model.lower())
+    match = re.search(_NAME, model.lower())
     names = (model, requested, *([match[1]] if match and match[1] else []))
     if not match:
         size = env.get("CLAUDE_CODE_MAX_CONTEXT_TOKENS", "")

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import Any, ClassVar
-
-import msgspec
+from typing import ClassVar
 
 from usagetop.readers.claude.records import Attachment, Block, Message, Record, SideCall, ToolResult, Usage
 from usagetop.readers.ledger import Gap, Thread, as_text
@@ -20,18 +18,18 @@ _TITLE_FIELDS = {
 _TITLE_RANK = {kind: rank for rank, kind in enumerate(_TITLE_FIELDS)}
 _SPAWNING_TOOLS = ("Agent", "Task")
 _TURN_GOES_ON = (None, "tool_use", "pause_turn", "max_tokens")
-_TASK_END = re.compile(r"<task-id>([\w-]{1,80})</task-id>.{0,2000}?<status>(?:completed|failed|killed|stopped)<", re.S)
-_CAP_CHANGE = re.compile(r"<local-command-stdout>Auto-compact window.{0,80}? (?:set|reset) to (auto|[\d.,]{1,12}[km]?)")
-_WRAPPED_TITLE = re.compile(r'"title"\s*:\s*"([^"]*)"')
+_TASK_END = r"<task-id>([\w-]{1,80})</task-id>.{0,2000}?<status>(?:completed|failed|killed|stopped)<"
+_CAP_CHANGE = r"<local-command-stdout>Auto-compact window.{0,80}? (?:set|reset) to (auto|[\d.,]{1,12}[km]?)"
+_WRAPPED_TITLE = r'"title"\s*:\s*"([^"]*)"'
 # 2.0.x stamps a fork's copies with the moment of forking, sooner than any reply could come.
 _COPYING_SECONDS = 0.25
 
 
 class Transcript(LineLedger, kw_only=True):
-    decoder: ClassVar[msgspec.json.Decoder[Any]] = msgspec.json.Decoder(Record)
+    shape: ClassVar[type] = Record
     record_types: ClassVar[frozenset[str]] = frozenset({"assistant", "user", "system", "attachment"})
-    usage_marker: ClassVar[re.Pattern[bytes]] = re.compile(rb'"(?:assistant|usage|compact_boundary|model_call)"')
-    call_key: ClassVar[re.Pattern[bytes] | None] = re.compile(rb'"id"\s*:\s*"(msg_[\w-]{1,80})"')
+    usage_marker: ClassVar[bytes] = rb'"(?:assistant|usage|compact_boundary|model_call)"'
+    call_key: ClassVar[bytes | None] = rb'"id"\s*:\s*"(msg_[\w-]{1,80})"'
 
     title_rank: int = 0
     opened_at: float = 0  # while set, lines dated before it are a fork's copies
@@ -82,7 +80,7 @@ class Transcript(LineLedger, kw_only=True):
             self.thread.endings[agent] = 0
         elif isinstance(kind, str) and _TITLE_RANK.get(kind, -1) >= self.title_rank and self.thread.role == "main":
             if title := as_text(getattr(record, _TITLE_FIELDS[kind])):
-                wrapped = _WRAPPED_TITLE.search(title) if kind == "summary" else None
+                wrapped = re.search(_WRAPPED_TITLE, title) if kind == "summary" else None
                 self.thread.title, self.title_rank = (wrapped[1] if wrapped else title)[:300], _TITLE_RANK[kind]
 
     def _counted(self, key: str | None) -> bool:
@@ -193,8 +191,8 @@ class Transcript(LineLedger, kw_only=True):
 
     def _notice(self, text: str, time: float) -> None:
         if text.startswith("<task-notification>"):
-            self.thread.endings.update(dict.fromkeys(_TASK_END.findall(text), time))
-        elif change := _CAP_CHANGE.match(text):
+            self.thread.endings.update(dict.fromkeys(re.findall(_TASK_END, text, re.S), time))
+        elif text.startswith("<local-command") and (change := re.match(_CAP_CHANGE, text)):
             self.thread.hints.update(cap=change[1], cap_time=str(time))
 
     def _boundary(self, thread: Thread, record: Record, time: float) -> None:

@@ -18,7 +18,7 @@ LIMIT_KEY = "model_auto_compact_token_limit"
 SYSTEM_FOLDER = "/etc/codex"
 _SCOPE_KEY = LIMIT_KEY + "_scope"
 _LAST_THAT_DROPS_EARLY_FLAGS = (0, 120, 999)
-_LOGGED_LIMIT = re.compile(r"auto_compact_scope_limit=Some\((\d{1,12})\)")
+_LOGGED_LIMIT = r"auto_compact_scope_limit=Some\((\d{1,12})\)"
 
 
 class Layer(NamedTuple):
@@ -114,7 +114,7 @@ def logged_cap(root: str, thread: str, pid: int, window: int | None) -> Cap | No
             row = database.execute(query, (thread, f"pid:{pid}:%")).fetchone()
     except OSError:
         return None
-    match, default = _LOGGED_LIMIT.search(str(row[0])) if row else None, _default_limit(window)
+    match, default = re.search(_LOGGED_LIMIT, str(row[0])) if row else None, _default_limit(window)
     if match is None or default is None:
         return None
     limit = int(match[1])

@@ -22,7 +22,7 @@ _ENDED = Presence("ended")
 
 def thread_of(rollout: str) -> str:
     """From `rollout-<start time>-<thread id>[_<rollout id>].jsonl[.zst]`."""
-    name = os.path.basename(rollout).partition(".")[0].partition("_")[0]
+    name = rollout.rpartition(os.sep)[2].partition(".")[0].partition("_")[0]
     return name[-THREAD_ID_LENGTH:]
 
 

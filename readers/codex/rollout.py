@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from datetime import datetime
 from typing import Annotated, Any, ClassVar
 
@@ -73,14 +72,12 @@ class Line(Struct, gc=False):
 
 
 class Rollout(LineLedger, kw_only=True):
-    decoder: ClassVar[msgspec.json.Decoder[Any]] = msgspec.json.Decoder(Line)
+    shape: ClassVar[type] = Line
     record_types: ClassVar[frozenset[str]] = frozenset(
         {"session_meta", "turn_context", "token_usage_record", "event_msg", "compacted"}
     )
-    usage_marker: ClassVar[re.Pattern[bytes]] = re.compile(
-        rb'"(?:token_usage_record|token_count|compacted|session_meta)"'
-    )
-    call_key: ClassVar[re.Pattern[bytes] | None] = re.compile(rb'"response_id"\s*:\s*"([\w-]{1,120})"')
+    usage_marker: ClassVar[bytes] = rb'"(?:token_usage_record|token_count|compacted|session_meta)"'
+    call_key: ClassVar[bytes | None] = rb'"response_id"\s*:\s*"([\w-]{1,120})"'
 
     opened: bool = False
     copying: bool = False  # inside the history that a fork copied from its source

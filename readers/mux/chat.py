@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import re
 from typing import Any, ClassVar
 
-import msgspec
 from msgspec import Struct
 
 from usagetop.readers.ledger import Call, Gap, Millis, Tokens, as_text
@@ -61,8 +59,8 @@ class Row(Turn):
 
 
 class Chat(LineLedger, kw_only=True):
-    decoder: ClassVar[msgspec.json.Decoder[Any]] = msgspec.json.Decoder(Row)
-    usage_marker: ClassVar[re.Pattern[bytes]] = re.compile(rb'"(?:assistant|usage)"')
+    shape: ClassVar[type] = Row
+    usage_marker: ClassVar[bytes] = rb'"(?:assistant|usage)"'
 
     created: float = 0  # rows from before it were copied by a fork
     last_turn_end: float = 0

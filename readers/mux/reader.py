@@ -91,7 +91,7 @@ class MuxReader(Reader):
 
     def scan(self, root: str, since: float, failures: dict[str, str]) -> Iterator[Source]:
         config = self._config(root, failures)
-        files = [entry.path for entry in walk(self.folders(root)[0], failures) if entry.name in _RECORD_FILES]
+        files = [path for path, entry in walk(self.folders(root)[0], failures) if entry.name in _RECORD_FILES]
         closed = [folder for folder in failures if config and os.path.basename(folder) in config.entries]
         for folder in {*(os.path.dirname(path) for path in files if _KEPT not in path), *closed}:
             if source := self._source(root, folder, config):

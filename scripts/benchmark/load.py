@@ -40,16 +40,16 @@ def measure(bench: Bench) -> Iterator[Result]:
         screen.share_of_a_core(5)
         screen.send("T")  # draws everything again
         screen.wait_for(f"{words.tokens(_written(home))}\x1b", 10)
-    yield Result("500 sessions for ten minutes: the total on screen", "the writers' own", "equal", True)
+    yield Result("500 sessions, 250 calls a second for ten minutes: the total", "the writers' own", "equal", True)
     yield Result(
         "Keys meanwhile",
         "responsive",
         f"{statistics.median(keys) * 1000:.0f} ms median, {max(keys) * 1000:.0f} ms at worst",
     )
-    for label, (megabytes, files, count, share) in (("minute 4", samples[3]), ("minute 10", samples[-1])):
-        yield Result(
-            f"At {label}", "flat", f"{megabytes:.0f} MB, {files} descriptors, {count} threads, {share:.0%} of a core"
-        )
+    early, late = samples[_MINUTES // 2 - 1], samples[-1]
+    measured = "; ".join(f"{mb:.0f} MB, {files} descriptors, {count} threads" for mb, files, count, _ in (early, late))
+    yield Result("Half way, and at the end", "flat", measured, late[0] < early[0] * 1.1 and late[1:3] == early[1:3])
+    yield Result("Its processor time at the end", "", f"{late[3]:.0%} of a core")
 
 
 def _overflow(screen: Screen, home: Path) -> None:
