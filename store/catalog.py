@@ -40,16 +40,16 @@ class Catalog:
                 adding.append(source)
             else:
                 older.setdefault((source.harness, source.thread), []).append(source)
-        self.since, self.wanted, self.groups = since, {}, {}
+        self.since, self.wanted, self.behind = since, {}, []
         while True:
-            self.wanted.update((source.path, source) for source in adding)
-            self.shelf.catch_up(adding, since, deadline, progress)
+            self.wanted |= {source.path: source for source in adding}
+            self.behind += self.shelf.catch_up(adding, since, deadline, progress)
             self.groups = group(self.wanted.values(), self.shelf.heads)
             # Gemini CLI's file names hold only the start of an id.
-            names = [(harness, name) for harness, whole in (*self.groups, *also) for name in (whole, whole[:8])]
+            sessions = (*self.groups, *also) if older else ()
+            names = [(harness, name) for harness, whole in sessions for name in (whole, whole[:8])]
             if not (adding := [source for name in names for source in older.pop(name, ())]):
                 break
-        self.behind = [source for source in self.wanted.values() if not self.shelf.is_current(source, since)]
         self._unplaced = {(s.harness, s.root) for s in self.behind if not s.placed and s.path not in self.shelf.heads}
         repeating = (each for each in self.groups.values() if self.sources.reader(each.sources[0]).repeats_calls)
         link_originals(repeating, self.shelf.heads)

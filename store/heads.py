@@ -7,7 +7,6 @@ import zlib
 from msgspec import Struct
 
 from usagetop.readers.ledger import Ledger
-from usagetop.readers.reader import Source
 
 
 class Head(Struct, array_like=True, gc=False):
@@ -23,9 +22,6 @@ class Head(Struct, array_like=True, gc=False):
     damaged: int
     damage: str
     failure: str
-
-    def is_current(self, source: Source, since: float) -> bool:
-        return self.signature == source.signature and self.covers_since <= since and not self.backlog
 
 
 def head_of(ledger: Ledger) -> Head:

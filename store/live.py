@@ -24,7 +24,7 @@ _ROOTS_SECONDS, _SWEEP_SECONDS = 4.0, 30.0
 _SWEEP_SHARE, _POLLING_SWEEP_SHARE = 0.001, 0.03  # of a core
 _OVERFLOW_SECONDS = 60  # for which polling takes over after events were lost
 # Changes are shown at once while that takes little. Under a flood they are gathered, to stay within this share.
-_BUSY_SHARE, _BURST_SECONDS, _LONGEST_GATHERING = 0.02, 0.25, 2.0
+_BUSY_SHARE, _BURST_SECONDS, _LONGEST_GATHERING = 0.015, 0.25, 3.0
 
 
 class Subscriber(NamedTuple):

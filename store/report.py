@@ -112,12 +112,12 @@ def make_report(
     titles = {place: reader.titles(place[1]) for place, reader in store.sources.places.items()}
     sessions: list[_Session] = []
     entries: list[_Entry] = []
-    begin = None
+    days: list[int] = []
     for group, rollup in rollups(store, calendar, at):
         title = titles[group.harness, group.root].get(group.id) or rollup.title
         entries += [(len(sessions), cell) for cell in rollup.cells if first <= cell.day <= last]
         sessions.append(_Session(group.harness, printable(group.id), clean(title), clean(rollup.cwd), rollup.complete))
-        begin = min([*(cell.day for cell in rollup.cells), *([begin] if begin else [])], default=None)
+        days += [cell.day for cell in rollup.cells]
     today, sums = calendar.day_of(time.time() if at is None else at), _sums(entries, sessions)
     sums["complete"] = all(session.complete for session in sessions) and not any(store.sources.failures.values())
     totals = ReportTotals(
@@ -129,7 +129,7 @@ def make_report(
     problems = (*reading_problems(catalog, host), *price_problems(totals.unpriced_models, host))
     # With a start given, older files were not opened, so only they could say where the records begin.
     has_older = len(catalog.wanted) < len(store.sources.known)
-    records_begin = date.fromordinal(begin) if begin and not has_older else None
+    records_begin = date.fromordinal(min(days)) if days and not has_older else None
     return Report(
         date.fromordinal(today),
         calendar.name,

@@ -41,29 +41,38 @@ class Shelf:
         self._unsaved: set[str] = set()
         self._bytes_used = 0  # since the last look at what is open
 
-    def catch_up(self, wanted: Sequence[Source], since: float, deadline: float, progress: Progress | None) -> None:
-        """Read what is new, newest first. Something is read even if the deadline has passed."""
-        unknown = [f"head {source.path}" for source in wanted if source.path not in self.heads]
-        self.heads.update((key[5:], _decode_head(value)) for key, value in self._index.get_many(unknown))
-        behind = [source for source in wanted if not self.is_current(source, since)]
-        behind.sort(key=lambda source: -source.mtime)
-        unread = [source for source in behind if source.path not in self.heads]
+    def catch_up(
+        self, wanted: Sequence[Source], since: float, deadline: float, progress: Progress | None
+    ) -> list[Source]:
+        """Read what is new, newest first, and return what is left. Something is read even past the deadline."""
+        heads = self.heads
+        unknown = [f"head {source.path}" for source in wanted if source.path not in heads]
+        heads.update({key[5:]: _decode_head(value) for key, value in self._index.get_many(unknown)})
+        behind = sorted(self._behind(wanted, since), key=lambda source: -source.mtime)
+        unread = [source for source in behind if source.path not in heads]
         if self._workers > 1 and len(unread) > 1 and sum(map(work_in, unread)) > WORTH_WORKERS:
             self._read_in_parallel(unread, since, deadline, progress)
-            behind = [source for source in behind if not self.is_current(source, since)]
+            behind = self._behind(behind, since)
             if time.monotonic() > deadline and len(behind) < len(unread):
-                return
-        for done, source in enumerate(behind):  # grows: a source with a backlog goes to the end of the line
+                return behind
+        queue = list(behind)
+        for done, source in enumerate(queue):  # grows: a source with a backlog goes to the end of the line
             if self._refresh(source, since, deadline).backlog:
-                behind.append(source)
+                queue.append(source)
             if progress:
-                progress(done / len(behind))
+                progress(done / len(queue))
             if time.monotonic() > deadline:
                 break
+        return self._behind(behind, since)
+
+    def _behind(self, sources: Sequence[Source], since: float) -> list[Source]:
+        return [source for source in sources if not self.is_current(source, since)]
 
     def is_current(self, source: Source, since: float) -> bool:
         head = self.heads.get(source.path)
-        return head is not None and head.is_current(source, since)
+        return (
+            head is not None and head.signature == source.signature and head.covers_since <= since and not head.backlog
+        )
 
     def ledger(self, source: Source, since: float) -> Ledger:
         """The ledger that the source's head describes."""

@@ -44,7 +44,7 @@ class Sources:
         found: dict[str, Source] = {}
         failures: dict[tuple[str, str], dict[str, str]] = {place: {} for place in self.places}
         for place, reader in self.places.items():
-            found.update((source.path, source) for source in reader.scan(place[1], since, failures[place]))
+            found |= {source.path: source for source in reader.scan(place[1], since, failures[place])}
         if found != self.known or failures != self.failures:
             self.revision += 1
         self.known, self.failures, self.since = found, failures, since

@@ -9,6 +9,7 @@ from importlib.metadata import version
 
 from usagetop.app import VERSION, terminal
 from usagetop.app.invocation import Invocation
+from usagetop.app.progress import progress_bar
 from usagetop.app.survey import survey
 from usagetop.readers.registry import READERS
 from usagetop.store import words
@@ -23,7 +24,7 @@ _WIDTH = 100
 
 
 def run(invocation: Invocation) -> int:
-    with terminal.progress_bar() as progress, survey(invocation, progress) as (snapshot, store, _):
+    with progress_bar() as progress, survey(invocation, progress) as (snapshot, store, _):
         width = terminal.width()
         rule_width = min(width, _WIDTH)
         lines = [

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from usagetop.app import documents, terminal
 from usagetop.app.errors import UserError
 from usagetop.app.invocation import Invocation
+from usagetop.app.progress import progress_bar
 from usagetop.app.survey import survey
 from usagetop.store.detail import Detail, detail_of
 from usagetop.store.rows import Problem, Row, Snapshot
@@ -18,7 +19,7 @@ _WIDTH_IN_A_PIPE, _WIDEST, _CHARTS_HEIGHT, _CALLS_SHOWN, _CANDIDATES_SHOWN = 100
 
 
 def run(invocation: Invocation) -> int:
-    with terminal.progress_bar() as progress, survey(invocation, progress) as (snapshot, store, remotes):
+    with progress_bar() as progress, survey(invocation, progress) as (snapshot, store, remotes):
         row = _find(snapshot, invocation.args.session)
         if remotes and row.host != store.options.host:
             detail = remotes.fetch_detail(row)

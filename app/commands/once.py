@@ -7,6 +7,7 @@ from contextlib import suppress
 from usagetop.app import documents
 from usagetop.app.errors import ALERTING, COULD_NOT_TELL
 from usagetop.app.invocation import Invocation
+from usagetop.app.progress import progress_bar
 from usagetop.app.survey import survey
 from usagetop.store.rows import FLAGGED, Snapshot
 
@@ -21,7 +22,7 @@ def run(invocation: Invocation) -> int:
         from usagetop.app import terminal
         from usagetop.widgets.text.overview import snapshot_lines
 
-        with terminal.progress_bar() as progress, survey(invocation, progress) as (snapshot, _, _):
+        with progress_bar() as progress, survey(invocation, progress) as (snapshot, _, _):
             pass
         with suppress(BrokenPipeError):
             terminal.show(snapshot_lines(snapshot, args.wide, invocation.settings_path, terminal.width()))

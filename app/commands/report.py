@@ -11,16 +11,15 @@ from typing import Any
 
 import msgspec
 
-from usagetop.app import documents, terminal
+from usagetop.app import documents
 from usagetop.app.errors import BAD_USAGE, UserError
 from usagetop.app.invocation import Invocation
+from usagetop.app.progress import progress_bar
 from usagetop.readers.registry import READERS
 from usagetop.store import workers
 from usagetop.store.days import Calendar
-from usagetop.store.report import BY_TIME, Report, ReportRow, Sums, make_report
+from usagetop.store.report import Report, ReportRow, Sums, make_report
 from usagetop.store.store import Store
-from usagetop.widgets.text import history
-from usagetop.widgets.text.line import Line
 
 _LABELS = {"session": ("harness", "title", "cwd"), "model": ("provider",)}
 _FORMULA_STARTS = ("=", "+", "-", "@")
@@ -33,18 +32,23 @@ def run(invocation: Invocation) -> int:
     if since and until and since > until:
         raise UserError(f"--since {since} is after --until {until}. Swap them.", BAD_USAGE)
     options = msgspec.structs.replace(invocation.options, workers=workers.available())
-    with closing(Store(options)) as store, terminal.progress_bar() as progress:
+    with closing(Store(options)) as store, progress_bar() as progress:
         report = make_report(store, calendar, since, until, args.at, progress)
     rows = report.rows(args.by)
     notes = list(_absences(report, args.harness, ranged=bool(since or until)))
     if args.json:
         documents.print_json(_document(report, rows, args.by, since, until, now, notes))
         return 0
+
+    from usagetop.app import terminal
+    from usagetop.widgets.text.history import report_lines
+
     if args.csv:
         _write_csv(rows, args.by)
         print(*notes, sep="\n", end="\n" * bool(notes), file=sys.stderr)
     else:
-        terminal.show([*_tables(report, rows, args.by, args.harness), *([(note, "")] for note in notes)])
+        tables = report_lines(report, rows, args.by, len(args.harness) == 1, terminal.width()) if rows else []
+        terminal.show([*tables, *([(note, "")] for note in notes)])
     terminal.complain(report.problems)
     return 0
 
@@ -69,16 +73,6 @@ def _absences(report: Report, asked: Sequence[str], ranged: bool) -> Iterator[st
             tried = ", ".join(folder.path for folder in folders)
             installed = "It is installed, but its" if reader.is_installed() else "Its"
             yield f"{reader.label}: {installed.lower()} folder was not found. Tried: {tried}."
-
-
-def _tables(report: Report, rows: list[ReportRow], by: str, harnesses: Sequence[str]) -> list[Line]:
-    if not rows:
-        return []
-    width = terminal.width()
-    lines = history.report_table(rows, by, report.totals, width)
-    if len(harnesses) == 1 and by in BY_TIME:
-        lines += [[], *history.report_table(report.rows("model"), "model", report.totals, width)[:-1]]
-    return [*lines, [], *history.footnotes(report, width)]
 
 
 def _records(rows: Sequence[ReportRow], by: str) -> list[dict[str, Any]]:

@@ -6,13 +6,21 @@ from collections.abc import Sequence
 from datetime import date, timedelta
 
 from usagetop.store import words
-from usagetop.store.report import Report, ReportRow, Sums
+from usagetop.store.report import BY_TIME, Report, ReportRow, Sums
 from usagetop.store.rows import project_name, short_id
 from usagetop.widgets.text.charts import AXIS_WIDTH, axis_dollars, bars
 from usagetop.widgets.text.grid import Slot, grid
 from usagetop.widgets.text.line import Line, join, wrap
 
 _FIGURES = (("SESSIONS", 1), ("CALLS", 2), ("INPUT", 4), ("OUTPUT", 3), ("REASON", 7), ("READ", 5), ("WRITE", 6))
+
+
+def report_lines(report: Report, rows: Sequence[ReportRow], by: str, with_models: bool, width: int) -> list[Line]:
+    """What `usagetop report` prints."""
+    lines = report_table(rows, by, report.totals, width)
+    if with_models and by in BY_TIME:
+        lines += [[], *report_table(report.rows("model"), "model", report.totals, width)[:-1]]
+    return [*lines, [], *footnotes(report, width)]
 
 
 def report_table(rows: Sequence[ReportRow], by: str, totals: Sums, width: int) -> list[Line]:
