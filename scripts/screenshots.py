@@ -12,7 +12,7 @@ from scripts import environment
 SHOTS = {
     "table-80x24": ((80, 24), "dark", []),
     "table-200x50": ((200, 50), "dark", ["b"]),
-    "dashboard": ((156, 32), "dark", []),
+    "dashboard": ((160, 27), "dark", []),
     "drilldown": ((120, 44), "dark", ["enter"]),
     "charts": ((100, 28), "dark", ["slash", *"cart", "enter", "enter", "2"]),
     "subagents": ((110, 28), "dark", ["enter", "3"]),

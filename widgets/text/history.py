@@ -56,7 +56,8 @@ def footnotes(report: Report, width: int) -> list[Line]:
     totals = report.totals
     counts = [f"{totals.sessions_today:,} today", f"{totals.sessions7d:,} in the last 7 days"]
     lines = wrap(join([[(words.counted(totals.sessions, "session"), "")], *([(text, "")] for text in counts)]), width)
-    notes = [f"Days are in {report.time_zone}. Cost is list price, or for Mux what it stored; it is not a bill."]
+    notes = ["READ and WRITE are the prompt cache; REASON is reasoning."]
+    notes += [f"Days are in {report.time_zone}. Cost is list price, or for Mux what it stored; it is not a bill."]
     if report.records_begin:
         notes.append(f"The records begin on {report.records_begin}; harnesses delete old ones.")
     if totals.unpriced_models:

@@ -40,7 +40,9 @@ class Sheet:
         for item in items:
             self._cells_of(item)
         indexes = [*range(_FIXED_COLUMNS), *range(_FIXED_COLUMNS + self._skipped, len(self.columns))]
-        layout = lay_out([self._slot(index, arrangement) for index in indexes], width, fill="SESSION")
+        slots = [self._slot(index, arrangement) for index in indexes]
+        slots[1] = slots[1]._replace(least=max(slots[1].least or 0, width // 5))  # the name outranks minor columns
+        layout = lay_out(slots, width, fill="SESSION")
         self.layout = Layout([(indexes[number], size, right) for number, size, right in layout.columns], layout.gap)
 
     def heading(self, arrangement: Arrangement) -> Line:
