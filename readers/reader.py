@@ -113,21 +113,20 @@ class FileReader(Reader):
                             yield source
 
     def locate(self, root: str, path: str) -> list[Source] | None:
-        source = self._source(root, path) if path.endswith(self.suffixes) else None
-        return [source] if source else []
-
-    def may_have_changed(self, source: Source) -> bool:
-        return stamp(source.path) != source.signature[:4]
-
-    def _source(self, root: str, path: str) -> Source | None:
+        if not path.endswith(self.suffixes):
+            return []
         try:
             status = os.stat(path)
         except OSError:
             try:
                 status = os.lstat(path)  # a broken link: reading it reports the cause
             except OSError:
-                return None
-        return self.describe(root, path, status, True)
+                return []
+        source = self.describe(root, path, status, True)
+        return [source] if source else []
+
+    def may_have_changed(self, source: Source) -> bool:
+        return stamp(source.path) != source.signature[:4]
 
     def file_source(self, root: str, path: str, status: os.stat_result, thread: str, parent: str | None) -> Source:
         if not path.isascii():  # a file's name need not be valid text, but an id must be

@@ -77,9 +77,12 @@ class Catalog:
         whole = sum(source.size + 1 for source in self.wanted.values())
         return 1 - sum(source.size + 1 for source in self.behind) / whole if whole else 1
 
-    def last_record(self, session: Group) -> float | None:
+    def cutoff(self, session: Group, at: float | None) -> float | None:
+        """`at`, if the session has later records to leave out."""
+        if at is None:
+            return None
         heads = (self.shelf.heads.get(source.path) for source in session.sources)
-        return max((head.last for head in heads if head and head.last is not None), default=None)
+        return at if any(head and head.last is not None and head.last > at for head in heads) else None
 
     def family(self, session: Group, cutoff: float | None) -> Family:
         heads = self.shelf.heads

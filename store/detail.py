@@ -133,7 +133,7 @@ def _agents(
         each.id: each for each in others if recent[each.id] or (each.role != "helper" and max(each.times) >= start)
     }
     states = {name: _state(thread, endings, presence, now) for name, thread in shown.items()}
-    astir: set[str | None] = set()  # the live ones, and all above them
+    astir: set[str] = set()  # the live ones, and all above them
     for name in [name for name, state in states.items() if state == "live"]:
         while name in shown and name not in astir:
             astir.add(name)

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from usagetop.store.detail import Detail, detail_of
 from usagetop.store.options import Options
-from usagetop.store.rows import Key, Snapshot
+from usagetop.store.rows import Key, Snapshot, tick_of
 from usagetop.store.store import Store
 
 if TYPE_CHECKING:
@@ -108,7 +108,7 @@ class LiveStore:
         assert shown
         news = shown.progress is None and self._take_news(store)
         now = time.time() if self._at is None else self._at
-        moved = shown.live != (self._at is None) or (now // 60 != shown.now // 60 if shown.live else now != shown.now)
+        moved = tick_of(now, self._at is None) != tick_of(shown.now, shown.live)
         return news or moved or shown.progress is not None or revision != store.sources.revision
 
     def _take_news(self, store: Store) -> bool:
@@ -149,9 +149,7 @@ class LiveStore:
         earlier = self._published
         snapshot = store.snapshot(self._at, time.monotonic() + seconds)
         self._published = snapshot = replace(snapshot, watching=self._polling_reason())
-        same_time = earlier and (
-            earlier.now // 60 == snapshot.now // 60 if snapshot.live else earlier.now == snapshot.now
-        )
+        same_time = earlier and tick_of(earlier.now, earlier.live) == tick_of(snapshot.now, snapshot.live)
         if not (earlier and same_time and replace(earlier, now=snapshot.now) == snapshot):
             self._subscriber.on_snapshot(snapshot)
         if snapshot.progress is None and (earlier is None or earlier.progress is not None):
@@ -160,6 +158,6 @@ class LiveStore:
     def _publish_detail(self, store: Store) -> None:
         key, shown = self._followed, self._published
         row = next((row for row in shown.rows if row.key == key), None) if key and shown else None
-        if shown and row and self._detailed != (state := (row, shown.live, shown.now // 60)):
+        if shown and row and self._detailed != (state := (row, tick_of(shown.now, shown.live))):
             self._detailed = state
             self._subscriber.on_detail(detail_of(store, row, shown.now, shown.live))

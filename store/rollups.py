@@ -47,7 +47,7 @@ def rollups(store: Store, calendar: Calendar, at: float | None) -> Iterator[tupl
     stored = dict(store.index.get_many(list(names.values())))
     outdated: dict[SessionKey, tuple[float | None, int]] = {}  # with the cutoff and the fingerprint
     for key, session in catalog.groups.items():
-        cutoff = at if at is not None and (catalog.last_record(session) or 0) > at else None
+        cutoff = catalog.cutoff(session, at)
         fingerprint = session.fingerprint(catalog.shelf.heads, store.prices.version, cutoff or 0)
         if names[key] in stored and (rollup := _decode(stored[names[key]])).fingerprint == fingerprint:
             yield session, rollup

@@ -177,6 +177,11 @@ class Snapshot(Value, frozen=True):
     progress: float | None = None  # the share that is read, until all is
     watching: str = ""  # why changes are polled for, if they are
 
+    @property
+    def at(self) -> float | None:
+        """The moment that was asked for; None is the present."""
+        return None if self.live else self.now
+
 
 class Totals(Value, frozen=True):
     sessions: int = 0
@@ -221,6 +226,11 @@ def project_name(cwd: str | None) -> str:
 
 def short_id(session: str) -> str:
     return session[:12] if session.startswith("ses_") else session[:8]
+
+
+def tick_of(now: float, live: bool) -> tuple[bool, float]:
+    """Time alone changes no figure until this does."""
+    return live, now // 60 if live else now
 
 
 def first_minute(now: float, seconds: int) -> int:

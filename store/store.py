@@ -16,7 +16,7 @@ from usagetop.store.index import Index
 from usagetop.store.options import Options
 from usagetop.store.prices import Prices
 from usagetop.store.problems import access_problems, price_problems, reading_problems
-from usagetop.store.rows import BURN_SLOTS, DAY, HOUR, Problem, Row, Snapshot, first_minute, worst_first
+from usagetop.store.rows import BURN_SLOTS, DAY, HOUR, Problem, Row, Snapshot, first_minute, tick_of, worst_first
 from usagetop.store.shelf import NEVER, Progress
 from usagetop.store.sources import Sources
 from usagetop.store.summaries import Summaries
@@ -41,7 +41,7 @@ class Store:
         self._presences: dict[SessionKey, Presence] = {}
         self._facts: dict[tuple[str, str], dict[str, Facts]] = {}
         self._process_problems: list[Problem] = []
-        self._rows: dict[SessionKey, tuple[Sighting, float, Row, tuple[float, ...]]] = {}
+        self._rows: dict[SessionKey, tuple[Sighting, object, Row, tuple[float, ...]]] = {}
         self._read_for: object = None
 
     def snapshot(self, at: float | None = None, deadline: float = NEVER, progress: Progress | None = None) -> Snapshot:
@@ -164,9 +164,9 @@ class Store:
 
     def _row(
         self, key: SessionKey, seen: Sighting, now: float, live: bool
-    ) -> tuple[Sighting, float, Row, tuple[float, ...]]:
+    ) -> tuple[Sighting, object, Row, tuple[float, ...]]:
         """An unchanged row stays the same object, which is how subscribers know that it is."""
-        options, moment, known = self.options, now // 60 if live else now, self._rows.get(key)
+        options, moment, known = self.options, tick_of(now, live), self._rows.get(key)
         if known and known[1] == moment and known[0] == seen:
             return known
         row = row_of(seen, options.host, now, options.thresholds, options.charts)

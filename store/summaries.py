@@ -34,8 +34,7 @@ class Summaries:
         self.pending = set()
         outdated: dict[SessionKey, tuple[float | None, int]] = {}  # with the cutoff and the fingerprint
         for key, session in groups.items():
-            last = None if live else self._catalog.last_record(session)
-            cutoff = now if last is not None and last > now else None
+            cutoff = self._catalog.cutoff(session, None if live else now)
             fingerprint = session.fingerprint(heads, self._prices.version, self._miss_tokens, cutoff or 0)
             known = self.known.get(key)
             if not (known and known.fingerprint == fingerprint and known.from_minute <= first_minute(now, DAY)):

@@ -71,8 +71,8 @@ def _absences(report: Report, asked: Sequence[str], ranged: bool) -> Iterator[st
             yield f"{reader.label}: no usage is recorded in {existing}{' for these days' if ranged else ''}."
         else:
             tried = ", ".join(folder.path for folder in folders)
-            installed = "It is installed, but its" if reader.is_installed() else "Its"
-            yield f"{reader.label}: {installed.lower()} folder was not found. Tried: {tried}."
+            installed = "it is installed, but its" if reader.is_installed() else "its"
+            yield f"{reader.label}: {installed} folder was not found. Tried: {tried}."
 
 
 def _records(rows: Sequence[ReportRow], by: str) -> list[dict[str, Any]]:

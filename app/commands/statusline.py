@@ -79,7 +79,7 @@ def _readings(given: Any, now: float) -> list[PlanLimit]:
     readings = []
     for name, minutes in _WINDOW_MINUTES.items():
         try:
-            window = msgspec.convert(given.get(name) if isinstance(given, dict) else None, _Window)
+            window = msgspec.convert(lookup(given, name), _Window)
         except msgspec.ValidationError:
             continue
         readings.append(PlanLimit("claude", minutes, window.used_percentage, window.resets_at, now))
@@ -97,6 +97,6 @@ def _line(row: Row, told_context: object) -> Line:
             [("cap ", "dim"), (columns.cap(row), columns.level_of(row, "NOCAP"))],
             [(columns.cost(row, stats.cost_usd24h), columns.level_of(row, "BURN")), (" in 24 h", "dim")],
             [(f"{stats.subagents_live} subagents", columns.level_of(row, "SUBS"))] if stats.subagents_live else [],
-            join(([(alert.badge, alert.level)] for alert in row.alerts), (" ", "")),
+            columns.badge_words(row.alerts),
         ]
     )

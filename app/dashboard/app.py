@@ -138,7 +138,7 @@ class Dashboard(App[str]):
 
     def on_published(self, message: Published) -> None:
         self._newest = snapshot = message.snapshot
-        if not self.paused and (None if snapshot.live else snapshot.now) == self.feed.at:
+        if not self.paused and snapshot.at == self.feed.at:
             self._show(snapshot)
 
     def _go_to(self, moment: float | None) -> None:

@@ -10,7 +10,7 @@ from textual.app import SystemCommand
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
 
-from usagetop.widgets.menu import Choice, Menu, key_choice
+from usagetop.widgets.menu import Choice, Menu, key_choice, tab_choices
 from usagetop.widgets.panel import Page, Panel
 
 if TYPE_CHECKING:
@@ -129,3 +129,27 @@ class PagedScreen(BaseScreen):
 
     def action_turn(self, pages: int) -> None:
         self.page.move(pages * (self.page.size.height - 2))
+
+
+def tab_keys(count: int, noun: str, label: str, more: str = "") -> list[Binding]:
+    return [
+        key(f"tab,right,l{more}", "Tab", "next_tab(1)", f"Go to the next {noun} (also ← →, h l, 1 to {count})", label),
+        key("shift+tab,left,h", "", "next_tab(-1)", ""),
+        *(key(str(number + 1), "", f"tab({number})", "") for number in range(count)),
+    ]
+
+
+class TabbedScreen(PagedScreen):
+    TABS: ClassVar[tuple[str, ...]]
+    tab = 0
+
+    def tab_bar(self) -> Menu:
+        return Menu(lambda: tab_choices(self.TABS, self.tab), "bar")
+
+    def action_tab(self, number: int) -> None:
+        self.tab = number
+        self.page.move(-FAR)
+        self.redraw()
+
+    def action_next_tab(self, step: int) -> None:
+        self.action_tab((self.tab + step) % len(self.TABS))

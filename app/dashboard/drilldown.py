@@ -9,23 +9,20 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 
 from usagetop.app.dashboard.acting import ActingScreen
-from usagetop.app.dashboard.base import ACTING, BACK, EVERYWHERE, FAR, MOVING, TRAVELLING, PagedScreen, key
+from usagetop.app.dashboard.base import ACTING, BACK, EVERYWHERE, MOVING, TRAVELLING, TabbedScreen, key, tab_keys
 from usagetop.store.rows import Row
-from usagetop.widgets.menu import Menu, tab_choices
 from usagetop.widgets.panel import Page, Panel
 from usagetop.widgets.text import columns, header, pages
 from usagetop.widgets.text.line import Line, ends, join
 
-TABS = ("Verdict", "Charts", "Subagents", "Spend", "Calls")
 _TABLES = ("Subagents", "Calls")
 
 
-class DrilldownScreen(ActingScreen, PagedScreen):
+class DrilldownScreen(ActingScreen, TabbedScreen):
+    TABS = ("Verdict", "Charts", "Subagents", "Spend", "Calls")
     BINDINGS: ClassVar[list[BindingType]] = [
         BACK,
-        key("tab,right,l", "Tab", "next_tab(1)", "Go to the next page (also ← →, h l, 1 to 5)", "Next page"),
-        key("shift+tab,left,h", "", "next_tab(-1)", ""),
-        *(key(str(number + 1), "", f"tab({number})", "") for number in range(len(TABS))),
+        *tab_keys(len(TABS), "page", "Next page"),
         *ACTING,
         key("s", "s", "dearest", "List the subagents dearest first, or as a tree", "By cost"),
         *MOVING,
@@ -37,7 +34,6 @@ class DrilldownScreen(ActingScreen, PagedScreen):
         super().__init__()
         self.page = Page(self._page_lines)
         self._opened = row
-        self._tab = 0
         self._dearest_first = False
         self._drawn: tuple[object, list[Line]] = (None, [])
 
@@ -48,7 +44,7 @@ class DrilldownScreen(ActingScreen, PagedScreen):
 
     def compose(self) -> ComposeResult:
         yield Panel(self._title_lines, "bar")
-        yield Menu(lambda: tab_choices(TABS, self._tab), "bar")
+        yield self.tab_bar()
         yield from (self.page, self.key_bar)
 
     def on_mount(self) -> None:
@@ -59,16 +55,12 @@ class DrilldownScreen(ActingScreen, PagedScreen):
         super().action_back()
 
     def action_tab(self, number: int) -> None:
-        self._tab, self.page.pinned = number, TABS[number] in _TABLES
-        self.page.move(-FAR)
-        self.redraw()
-
-    def action_next_tab(self, step: int) -> None:
-        self.action_tab((self._tab + step) % len(TABS))
+        self.page.pinned = self.TABS[number] in _TABLES
+        super().action_tab(number)
 
     def action_dearest(self) -> None:
-        self._dearest_first = TABS[self._tab] != "Subagents" or not self._dearest_first
-        self.action_tab(TABS.index("Subagents"))
+        self._dearest_first = self.TABS[self.tab] != "Subagents" or not self._dearest_first
+        self.action_tab(self.TABS.index("Subagents"))
 
     def _title_lines(self, width: int, _: int) -> list[Line]:
         dashboard, row = self.dashboard, self.row or self._opened
@@ -83,7 +75,7 @@ class DrilldownScreen(ActingScreen, PagedScreen):
             return [[], [("It has no record in the 24 hours before this moment.", "dim")]]
         if detail is None or detail.row.key != row.key:
             return [[], [(f"{row.host} is out of reach." if row.stale else "Reading…", "dim")]]
-        detail, tab = replace(detail, row=row), TABS[self._tab]
+        detail, tab = replace(detail, row=row), self.TABS[self.tab]
         state = tab, self._dearest_first, width, height, detail, snapshot.problems
         if state != self._drawn[0]:
             if tab == "Verdict":

@@ -12,21 +12,18 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 
 from usagetop.app.arguments import BREAKDOWNS
-from usagetop.app.dashboard.base import BACK, EVERYWHERE, FAR, MOVING, PagedScreen, key
-from usagetop.store import words
+from usagetop.app.dashboard.base import BACK, EVERYWHERE, MOVING, TabbedScreen, key, tab_keys
 from usagetop.store.days import Calendar
 from usagetop.store.options import Options
 from usagetop.store.report import BY_TIME, Report, ReportRow, make_report
 from usagetop.store.store import Store
-from usagetop.widgets.menu import Menu, tab_choices
 from usagetop.widgets.panel import Page, Panel
-from usagetop.widgets.text import history
+from usagetop.widgets.text import header, history
 from usagetop.widgets.text.charts import meter
 from usagetop.widgets.text.line import Line, ends, rule
 from usagetop.widgets.text.overview import problem_list
 
 _RANGES = (None, 30, 7, 1)
-_TABS = tuple(name.capitalize() for name in BREAKDOWNS)
 
 
 class _Loaded(NamedTuple):
@@ -38,13 +35,12 @@ class _LeftError(Exception):
     """Nobody is waiting for this read any more."""
 
 
-class HistoryScreen(PagedScreen):
+class HistoryScreen(TabbedScreen):
+    TABS = tuple(name.capitalize() for name in BREAKDOWNS)
     BINDINGS: ClassVar[list[BindingType]] = [
         BACK,
         key("H", "", "back", ""),
-        key("tab,right,l,b", "Tab", "next_tab(1)", "Go to the next breakdown (also ← →, h l, 1 to 7)", "Breakdown"),
-        key("shift+tab,left,h", "", "next_tab(-1)", ""),
-        *(key(str(number + 1), "", f"tab({number})", "") for number in range(len(_TABS))),
+        *tab_keys(len(TABS), "breakdown", "Breakdown", more=",b"),
         key("r", "r", "next_range", "Cover everything, 30 days, 7 days or today", "Range"),
         *MOVING,
         *EVERYWHERE,
@@ -54,7 +50,6 @@ class HistoryScreen(PagedScreen):
         super().__init__()
         self.page = Page(self._page_lines)
         self.page.pinned = 1
-        self._tab = 0
         self._days: int | None = None
         self._loaded: _Loaded | None = None
         self._progress = 0.0
@@ -62,7 +57,7 @@ class HistoryScreen(PagedScreen):
         self._drawn: tuple[object, list[Line]] = (None, [])
 
     def compose(self) -> ComposeResult:
-        yield from (Panel(self._title_lines, "bar"), Menu(lambda: tab_choices(_TABS, self._tab), "bar"))
+        yield from (Panel(self._title_lines, "bar"), self.tab_bar())
         yield from (Panel(self._chart_lines), self.page, self.key_bar)
 
     def on_mount(self) -> None:
@@ -70,14 +65,6 @@ class HistoryScreen(PagedScreen):
 
     def on_unmount(self) -> None:
         self._abandoned.set()
-
-    def action_tab(self, number: int) -> None:
-        self._tab = number
-        self.page.move(-FAR)
-        self.redraw()
-
-    def action_next_tab(self, step: int) -> None:
-        self.action_tab((self._tab + step) % len(_TABS))
 
     def action_next_range(self) -> None:
         self._days = _RANGES[(_RANGES.index(self._days) + 1) % len(_RANGES)]
@@ -117,8 +104,7 @@ class HistoryScreen(PagedScreen):
         span = {None: "everything on disk", 1: "today"}.get(self._days, f"the last {self._days} days")
         span += " of this machine" if self.dashboard.invocation.hosts else ""
         at = self.dashboard.feed.at
-        mode: Line = [(words.clock(at, " PAST %a %d %b %H:%M "), "banner")] if at else []
-        return [ends([("History", "bold"), (f"  {span}", "dim")], mode, width)]
+        return [ends([("History", "bold"), (f"  {span}", "dim")], header.past(at) if at else [], width)]
 
     def _chart_lines(self, width: int, _: int) -> list[Line]:
         height = min(12, (self.app.size.height - 10) // 6 * 2)
@@ -130,7 +116,7 @@ class HistoryScreen(PagedScreen):
     def _page_lines(self, width: int, _: int) -> list[Line]:
         if self._loaded is None:
             return [[], [("Reading ", ""), *meter(self._progress, 30), (f" {self._progress:.0%}", "")]]
-        report, by = self._loaded.report, BREAKDOWNS[self._tab]
+        report, by = self._loaded.report, BREAKDOWNS[self.tab]
         if (state := (id(report), self._days, by, width)) != self._drawn[0]:
             rows = self._loaded.rows[by][:: -1 if by in BY_TIME else 1]
             table = (

@@ -111,10 +111,10 @@ class SessionsScreen(ActingScreen):
 
     def take_typing(self, event: events.Event) -> bool:
         """True if the filter took it."""
-        query, pressed = self.arrangement.query, event.key if isinstance(event, events.Key) else ""
-        edits = {"backspace": query[:-1], "ctrl+u": "", "ctrl+w": query.rstrip().rpartition(" ")[0], "escape": ""}
         if not self._typing:
             return False
+        query, pressed = self.arrangement.query, event.key if isinstance(event, events.Key) else ""
+        edits = {"backspace": query[:-1], "ctrl+u": "", "ctrl+w": query.rstrip().rpartition(" ")[0], "escape": ""}
         if isinstance(event, events.Paste):
             query += printable(event.text[:_MAX_QUERY])
         elif isinstance(event, events.Key) and event.is_printable:

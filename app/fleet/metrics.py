@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from typing import get_args
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from usagetop.app import VERSION
+from usagetop.readers.presence import State
 from usagetop.store.rows import Row, Snapshot, project_name, total
 
 _Series = tuple[dict[str, str], float | None]
-_STATES = ("busy", "waiting", "idle", "ended", "unknown")
 _OF_SESSIONS: dict[str, tuple[str, Callable[[Row], float | None]]] = {
     "context_tokens": ("The prompt of the last main-loop call.", lambda row: row.stats.context_tokens),
     "context_window_tokens": ("The model's context window.", lambda row: row.stats.context_window),
@@ -87,8 +88,10 @@ def _description(row: Row) -> dict[str, str]:
 def _host(snapshot: Snapshot) -> Iterator[Metric]:
     if snapshot.progress is not None:
         return
-    totals, states = total(snapshot.rows), Counter(str(row.state) for row in snapshot.rows)
-    yield _gauge("host_sessions", "Sessions by state.", (({"state": state}, states[state]) for state in _STATES))
+    totals, states = total(snapshot.rows), Counter(row.state for row in snapshot.rows)
+    yield _gauge(
+        "host_sessions", "Sessions by state.", (({"state": state}, states[state]) for state in get_args(State))
+    )
     yield _gauge("host_sessions_flagged", "Sessions with a warning or worse.", [({}, totals.flagged)])
     yield _gauge("host_sessions_unknown", "Sessions of which the host's sums hold only a part.", [({}, totals.unknown)])
     for name, meaning, amount, partial in (

@@ -95,7 +95,7 @@ class Remotes:
     def _view(self, link: Link) -> tuple[Host, Snapshot | None]:
         """What it has sent of another moment is left out."""
         host, snapshot = link.host, link.snapshot
-        if snapshot and (None if snapshot.live else snapshot.now) == self._at:
+        if snapshot and snapshot.at == self._at:
             is_reading = host.state == "up" and snapshot.progress is not None and not self._reconnect
             return Host(host.name, "connecting") if is_reading else host, snapshot
         return host if host.state == "lost" else Host(host.name, "connecting"), None

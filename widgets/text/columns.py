@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from usagetop.store import words
-from usagetop.store.rows import FLAGGED, SPARK_SLOTS, Row, Totals, short_id, worst_first
+from usagetop.store.rows import FLAGGED, SPARK_SLOTS, Alert, Row, Totals, short_id, worst_first
 from usagetop.widgets.text.charts import meter, sparkline
 from usagetop.widgets.text.grid import Slot, grid
 from usagetop.widgets.text.line import Line, Span, join
@@ -32,12 +32,16 @@ def level_of(row: Row, name: str) -> str:
     )
 
 
+def badge_words(alerts: Sequence[Alert]) -> Line:
+    return join(([(alert.badge, alert.level)] for alert in alerts), (" ", ""))
+
+
 def badges(row: Row) -> Line:
     if not row.alerts:
         return []
     level = row.alerts[0].level
     mark: Span = ("✓ ", "dim") if row.acknowledged and row.rank < FLAGGED else (MARKS[level] + " ", level)
-    return [mark, *join(([(alert.badge, alert.level)] for alert in row.alerts), (" ", ""))]
+    return [mark, *badge_words(row.alerts)]
 
 
 def state(row: Row) -> Span:

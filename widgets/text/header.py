@@ -20,10 +20,14 @@ def summary(snapshot: Snapshot, totals: Totals, mode: Line, width: int) -> list[
     return [ends([*name, *first], mode, width), ends(most_of(spend, width - width_of(burn) - 2), burn, width)]
 
 
+def past(moment: float) -> Line:
+    return [(words.clock(moment, " PAST %a %d %b %H:%M "), "banner")]
+
+
 def mode_of(snapshot: Snapshot, paused: bool, demo: bool) -> Line:
     """Whether what is on screen is happening now."""
     if not snapshot.live:
-        return [(words.clock(snapshot.now, " PAST %a %d %b %H:%M "), "banner")]
+        return past(snapshot.now)
     if paused:
         return [(words.clock(snapshot.now, " PAUSED %H:%M "), "banner")]
     return [("demo " if demo else "live ", "waiting" if demo else "good"), (words.clock(snapshot.now), "dim")]

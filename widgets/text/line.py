@@ -24,7 +24,6 @@ ROLES = {
     "notice": "2",
     "warn": "1;33",
     "critical": "1;31",
-    "banner": "1;7",
     "rule": "2",
 }
 

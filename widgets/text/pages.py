@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
+from itertools import accumulate
 
 from usagetop.store import words
 from usagetop.store.detail import Agent, Detail, Share
@@ -88,9 +89,8 @@ def _contexts(detail: Detail, columns: int, column_of: Callable[[float], int]) -
 
 
 def _hourly(detail: Detail, start: float, step: float, columns: int) -> list[float | None]:
-    minutes, running = [time for time, _ in detail.spend], [0.0]
-    for _, cost in detail.spend:
-        running.append(running[-1] + cost)
+    minutes = [time for time, _ in detail.spend]
+    running = list(accumulate((cost for _, cost in detail.spend), initial=0.0))
 
     def spent_by(time: float) -> float:
         passed = bisect_right(minutes, time)

@@ -137,7 +137,7 @@ def _fitted_reasons(row: Row, problems: Sequence[Problem], width: int, height: i
     evidence = [[*_badge(alert), *_evidence(alert, width - _BADGE_WIDTH)] for alert in row.alerts]
     room = max(1, height - len(action))
     if len(evidence) > room > 1:
-        rest = join(([(alert.badge, alert.level)] for alert in row.alerts[room - 1 :]), (" ", ""))
+        rest = columns.badge_words(row.alerts[room - 1 :])
         evidence[room - 1 :] = [[("Also  ", "dim"), *rest, (": Enter shows why", "dim")]]
     return [evidence[0], *action, *evidence[1:room]]
 
