@@ -219,3 +219,15 @@ async def test_no_size_breaks_any_screen(fleet, size):
     async with dashboard(size=size, first="Quit") as user:
         await user.press("b", "w", "enter", *"2345?", "escape", "escape", "H", "escape", "x", "n")
         assert user.app.is_running
+
+
+async def test_a_line_that_comes_while_a_layout_is_pending_is_shown(home):
+    home.claude().call(0, 300_000)
+    async with dashboard() as user:
+        await user.pilot.pause()
+        screen = user.app.screen
+        screen.redraw()
+        screen._clear_arrangement_cache()
+        screen.arrange(screen.size)
+        screen.action_flip("flagged_only")
+        await user.sees("flagged only")

@@ -30,13 +30,17 @@ class Panel(Widget):
 
     def redraw(self) -> None:
         if not self.size.width:
-            self.refresh(layout=True)
+            self._measure_again()
             return
         earlier, self.lines = self.lines, self._draw(self.size.width - 2, self.size.height)
         if len(earlier) != len(self.lines):
-            self.refresh(layout=True)
+            self._measure_again()
         elif changed := [y for y, line in enumerate(self.lines) if line != earlier[y]]:
             self.refresh(*(Region(0, y, self.size.width, 1) for y in changed))
+
+    def _measure_again(self) -> None:
+        self._layout_updates += 1  # Textual skips this while a layout is pending, and then keeps the old height
+        self.refresh(layout=True)
 
     def on_resize(self) -> None:
         self.redraw()
