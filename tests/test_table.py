@@ -226,8 +226,9 @@ async def test_a_line_that_comes_while_a_layout_is_pending_is_shown(home):
     async with dashboard() as user:
         await user.pilot.pause()
         screen = user.app.screen
-        screen.redraw()
+        for widget in screen.children:
+            widget.refresh(layout=True)
         screen._clear_arrangement_cache()
-        screen.arrange(screen.size)
+        screen._refresh_layout()
         screen.action_flip("flagged_only")
         await user.sees("flagged only")
