@@ -12,7 +12,7 @@ import psutil
 
 from usagetop.app.errors import UserError
 from usagetop.readers.presence import Process
-from usagetop.store.rows import Row
+from usagetop.store.model.rows import Row
 
 _HELPER_SECONDS = 2
 _SAME_START_SECONDS = 0.05

@@ -12,12 +12,12 @@ from collections.abc import Callable
 import msgspec
 
 from usagetop.app.child import kill_with_its_children
-from usagetop.app.documents import document
+from usagetop.app.output.documents import document
 from usagetop.app.settings import Settings, words_of
-from usagetop.readers.files import explain
-from usagetop.store.notifier import Notice
-from usagetop.store.rows import ProjectAlert
-from usagetop.store.words import printable
+from usagetop.readers.io.files import explain
+from usagetop.store.alerts.notifier import Notice
+from usagetop.store.model.rows import ProjectAlert
+from usagetop.store.model.words import printable
 
 _MAX_WAITING = 1000
 

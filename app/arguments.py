@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from usagetop.app import VERSION, moments
-from usagetop.readers.registry import READERS
+from usagetop.readers.registry import HARNESSES
 
 BREAKDOWNS = ("day", "week", "month", "model", "project", "session", "harness")
 DEFAULT_PORT = 9877
@@ -90,9 +90,9 @@ def _common(parser: ArgumentParser, hosts: bool, prefix: str) -> None:
         dest=f"{prefix}harness",
         action="append",
         type=str.lower,
-        choices=READERS,
+        choices=HARNESSES,
         metavar="NAME",
-        help=f"only this one: {', '.join(READERS)}",
+        help=f"only this one: {', '.join(HARNESSES)}",
     )
     add("--at", type=moments.moment, metavar="TIME", help="a past moment: ISO 8601, 03:00, or 3h (ago)")
     if hosts:

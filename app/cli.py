@@ -41,7 +41,7 @@ def main() -> NoReturn:
 def run(argv: Sequence[str], began: float) -> int:
     from usagetop.app.arguments import parse
     from usagetop.app.invocation import Invocation
-    from usagetop.store.words import printable
+    from usagetop.store.model.words import printable
 
     args = parse(argv)
     try:

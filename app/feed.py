@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from usagetop.app.invocation import Invocation
-from usagetop.store.live import LiveStore, Subscriber
-from usagetop.store.rows import Key, Snapshot
+from usagetop.store.live.loop import LiveStore, Subscriber
+from usagetop.store.model.rows import Key, Snapshot
 
 if TYPE_CHECKING:
-    from usagetop.app.fleet.remotes import Remotes
+    from usagetop.app.hosts.remotes import Remotes
 
 _ROWS_MERGED_A_SECOND = 2500  # a large fleet changes all the time, and each merge goes over every row
 
@@ -26,7 +26,7 @@ class Feed:
         self._stopping = threading.Event()
         self._remotes: Remotes | None = None
         if invocation.hosts:
-            from usagetop.app.fleet import remotes
+            from usagetop.app.hosts import remotes
 
             self._remotes = remotes.Remotes(invocation, reconnect=True, on_detail=subscriber.on_detail)
         self._store = LiveStore(

@@ -22,7 +22,7 @@ class Invocation:
             if not os.path.isdir(home):
                 raise UserError(f"--home {home} is not a folder. Give the one that holds .claude or .codex.")
         self.hosts = self._hosts()
-        name = _host_name()
+        name, moved = _host_name(), settings.mux.sessions_dir
         self.options = Options(
             host=f"{name} (local)" if any(host.name == name for host in self.hosts) else name,
             homes=homes,
@@ -31,7 +31,7 @@ class Invocation:
                 harness: [self._path(root) for root in ([roots] if isinstance(roots, str) else roots)]
                 for harness, roots in settings.roots.items()
             },
-            mux_sessions=settings.mux.sessions_dir and self._path(settings.mux.sessions_dir),
+            harness_settings={"mux": {"sessions_dir": self._path(moved)}} if moved else {},
             cache=user_folder("cache"),
             use_index=not args.no_cache,
             thresholds=settings.thresholds,

@@ -11,10 +11,10 @@ import msgspec
 from msgspec import Meta, Struct
 
 from usagetop.app.errors import UserError
-from usagetop.readers.files import explain, read_bytes
-from usagetop.readers.registry import READERS
-from usagetop.store.rates import Override
-from usagetop.store.thresholds import Thresholds
+from usagetop.readers.io.files import explain, read_bytes
+from usagetop.readers.registry import HARNESSES
+from usagetop.store.alerts.thresholds import Thresholds
+from usagetop.store.pricing.rates import Override
 
 FORMAT_VERSION = 1
 THEMES = ("auto", "dark", "light", "terminal")
@@ -136,8 +136,8 @@ def _checked(settings: Settings) -> Settings:
     theme = settings.theme.strip().lower()
     if theme not in THEMES:
         raise ValueError(f"`theme`: {settings.theme!r} is not one of {', '.join(THEMES)}")
-    for harness in settings.roots.keys() - READERS.keys():
-        raise ValueError(f"unknown key `roots.{harness}`; the harnesses are {', '.join(READERS)}")
+    for harness in settings.roots.keys() - HARNESSES.keys():
+        raise ValueError(f"unknown key `roots.{harness}`; the harnesses are {', '.join(HARNESSES)}")
     for key in ("alert_command", "ssh_command"):
         try:
             words_of(getattr(settings, key))

@@ -11,13 +11,13 @@ from msgspec.structs import replace
 from usagetop.app.invocation import Invocation
 from usagetop.store import workers
 from usagetop.store.catalog import share_of
+from usagetop.store.model.rows import Snapshot
 from usagetop.store.problems import unfinished_problem
-from usagetop.store.rows import Snapshot
 from usagetop.store.shelf import NEVER, Progress
 from usagetop.store.store import Store
 
 if TYPE_CHECKING:
-    from usagetop.app.fleet.remotes import Remotes
+    from usagetop.app.hosts.remotes import Remotes
 
 _SHARE_BEFORE_PRINTING = 0.85  # of the time to a deadline
 
@@ -38,7 +38,7 @@ def survey(invocation: Invocation, progress: Progress | None = None) -> Iterator
 
             stack.enter_context(Demo(INCIDENT_SECONDS)).take_over(invocation)
         if invocation.hosts:
-            from usagetop.app.fleet.remotes import Remotes
+            from usagetop.app.hosts.remotes import Remotes
 
             remotes = stack.enter_context(closing(Remotes(invocation, reconnect=False)))
             remotes.start()

@@ -6,6 +6,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from usagetop.readers.ledger import Origin, TypedCap
+
 State = Literal["busy", "waiting", "idle", "ended", "unknown"]
 Autocompact = Literal["capped", "none", "unknown"]
 
@@ -35,9 +37,14 @@ class Presence(Struct, frozen=True):
     title: str | None = None
     cwd: str | None = None
     window: int | None = None
+    origin: Origin | None = None  # where the process tells more than the records
+    waiting_for: str | None = None  # a fixed phrase, such as "permission prompt"
+    since: float | None = None  # when it took on this state
+    floor: str = ""  # why its sums are too low while it runs, as a short sentence
+    argv: tuple[str, ...] | None = None  # for `remedy` alone: it holds the prompt, so it is never stored or published
 
 
-class Facts(Struct, frozen=True):
+class Facts(Struct, frozen=True, array_like=True, gc=False):
     """What the records say of a session's main thread."""
 
     id: str
@@ -49,7 +56,14 @@ class Facts(Struct, frozen=True):
     window: int | None = None
     first_context: int | None = None
     working: bool = False
-    hints: tuple[tuple[str, str], ...] = ()
+    branch: str | None = None
+    origin: Origin | None = None
+    requested_model: str | None = None
+    client: str | None = None
+    typed_cap: TypedCap | None = None
+    archived: bool = False
+    first: float | None = None  # the times of its first record, and of the last of any of its threads
+    last: float | None = None
 
 
 class Remedy(Struct, frozen=True):

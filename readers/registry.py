@@ -1,11 +1,111 @@
-"""Every harness that usagetop reads."""
+"""Every harness that usagetop reads. A reader is imported only where there is a trace of its harness."""
 
-from usagetop.readers.claude.reader import ClaudeReader
-from usagetop.readers.codex.reader import CodexReader
-from usagetop.readers.gemini import GeminiReader
-from usagetop.readers.mux.reader import MuxReader
-from usagetop.readers.opencode import OpenCodeReader
-from usagetop.readers.reader import Reader
+from __future__ import annotations
 
-_ALL: tuple[type[Reader], ...] = (ClaudeReader, CodexReader, MuxReader, OpenCodeReader, GeminiReader)
-READERS = {reader.name: reader for reader in _ALL}
+import os
+from collections.abc import Mapping, Sequence
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+if TYPE_CHECKING:
+    from usagetop.readers.base import Reader
+
+
+class Harness(Struct, frozen=True):
+    name: str
+    label: str
+    reader: str  # `module:Class`, below `harnesses`
+    roots: tuple[str, ...]  # the usual ones, relative to the home
+    variables: tuple[str, ...] = ()  # that name a root
+    traces: tuple[str, ...] = ()  # more signs of it: a path in the home, `prefix*`, or `$VARIABLE[/path]`
+    commands: tuple[str, ...] = ()  # if not its name
+
+    def load(self) -> type[Reader]:
+        module, _, name = self.reader.partition(":")
+        reader: type[Reader] = getattr(import_module(f"usagetop.readers.harnesses.{module}"), name)
+        return reader
+
+    def usual_roots(self, home: str, env: Mapping[str, str]) -> list[str]:
+        moved = [env[name] for name in self.variables if env.get(name)]
+        return [*moved, *(_below(home, root) for root in self.roots)]
+
+    def is_present(self, home: str, env: Mapping[str, str], names_in_home: Sequence[str]) -> bool:
+        def is_there(trace: str) -> bool:
+            if trace.startswith("$"):
+                variable, _, inside = trace[1:].partition("/")
+                return bool(env.get(variable)) and (not inside or may_exist(_below(env[variable], inside)))
+            if trace.endswith("*"):
+                return any(name.startswith(trace[:-1]) for name in names_in_home)
+            return may_exist(_below(home, trace))
+
+        return any(map(env.get, self.variables)) or any(map(is_there, (*self.roots, *self.traces)))
+
+    def is_installed(self) -> bool:
+        from shutil import which
+
+        return any(map(which, self.commands or (self.name,)))
+
+
+def may_exist(path: str) -> bool:
+    """A path that may not be looked at counts, so that reading it reports the cause."""
+    try:
+        os.stat(path)
+    except PermissionError:
+        return True
+    except (OSError, ValueError):
+        return False
+    return True
+
+
+def _below(home: str, relative: str) -> str:
+    return os.path.join(home, *relative.split("/"))
+
+
+_CLAUDE_ELSEWHERE = (
+    ".claude*",
+    "$XDG_CONFIG_HOME/claude",
+    "$XDG_CONFIG_HOME/Claude",
+    ".config/Claude",
+    "Library/Application Support/Claude",
+    "Library/Developer/Xcode/CodingAssistant",
+    "AppData",
+    "$APPDATA",
+    "$LOCALAPPDATA",
+)
+_ALL = (
+    Harness(
+        "claude",
+        "Claude Code",
+        "claude.reader:ClaudeReader",
+        roots=(".claude", ".config/claude"),
+        variables=("CLAUDE_CONFIG_DIR",),
+        traces=_CLAUDE_ELSEWHERE,
+    ),
+    Harness("codex", "Codex", "codex.reader:CodexReader", roots=(".codex",), variables=("CODEX_HOME",)),
+    Harness(
+        "mux",
+        "Mux",
+        "mux.reader:MuxReader",
+        roots=(".xum", ".mux", ".cmux"),
+        variables=("XUM_ROOT", "MUX_ROOT"),
+        traces=(".xum*", ".mux*"),
+        commands=("xum", "mux"),
+    ),
+    Harness(
+        "opencode",
+        "OpenCode",
+        "opencode:OpenCodeReader",
+        roots=(".local/share/opencode",),
+        traces=("$XDG_DATA_HOME/opencode", "$OPENCODE_DB"),
+    ),
+    Harness(
+        "gemini",
+        "Gemini CLI",
+        "gemini:GeminiReader",
+        roots=(".gemini",),
+        traces=(".cache/.gemini", "$GEMINI_CLI_HOME"),
+    ),
+)
+HARNESSES = {harness.name: harness for harness in _ALL}

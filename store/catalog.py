@@ -5,9 +5,9 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Collection
 
-from usagetop.readers.reader import Source
+from usagetop.readers.base import Source
+from usagetop.store.disk.cache import Index
 from usagetop.store.groups import Group, SessionKey, group, link_originals
-from usagetop.store.index import Index
 from usagetop.store.shelf import Progress, Shelf
 from usagetop.store.sources import Sources
 from usagetop.store.threads import Family, gather

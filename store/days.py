@@ -6,7 +6,7 @@ import os
 import time
 from datetime import date, datetime, tzinfo
 
-from usagetop.readers.files import stamp
+from usagetop.readers.io.files import stamp
 
 SLOT_SECONDS = 900  # every zone's midnight falls on a quarter of an hour
 

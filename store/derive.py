@@ -8,9 +8,9 @@ from typing import TypeVar
 
 import msgspec
 
+from usagetop.store.disk.cache import Index
 from usagetop.store.groups import Group
-from usagetop.store.index import Index
-from usagetop.store.prices import Prices
+from usagetop.store.pricing.prices import Prices
 from usagetop.store.shelf import NEVER, WORTH_WORKERS, work_in
 from usagetop.store.workers import Result, spread
 

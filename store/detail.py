@@ -7,70 +7,17 @@ from collections.abc import Iterator
 from usagetop.readers.ledger import Call, Thread
 from usagetop.readers.presence import Presence
 from usagetop.store.figures import is_live
-from usagetop.store.prices import Prices
-from usagetop.store.rates import BUCKETS
-from usagetop.store.rows import DAY, Row, Value, first_minute
+from usagetop.store.model.detail import Agent, CallView, Detail, Share
+from usagetop.store.model.rows import DAY, Row, first_minute
+from usagetop.store.model.words import clean, printable
+from usagetop.store.pricing.prices import Prices
+from usagetop.store.pricing.rates import BUCKETS
 from usagetop.store.store import Store
 from usagetop.store.summary import is_miss
 from usagetop.store.threads import Family, is_working
-from usagetop.store.words import clean, printable
 
 LATEST_CALLS = 200
 _CHART_POINTS = 1500
-
-
-class Share(Value, frozen=True):
-    name: str
-    calls: int
-    tokens: int
-    cost_usd: float | None
-    is_floor: bool = False
-
-
-class Agent(Value, frozen=True):
-    id: str
-    parent: str | None
-    depth: int
-    is_helper: bool
-    type: str | None
-    description: str | None
-    model: str | None
-    state: str  # live, done, or stopped
-    started_at: float
-    updated_at: float
-    context_tokens: int | None
-    compactions: int
-    tokens: int
-    cost_usd: float | None
-    is_floor: bool
-
-
-class CallView(Value, frozen=True):
-    time: float
-    agent: str | None
-    model: str
-    input: int
-    cache_read: int
-    cache_write: int
-    output: int
-    cost_usd: float | None
-    cache_miss: bool
-
-
-class Detail(Value, frozen=True):
-    """Sums cover the last day. Times are seconds since 1970."""
-
-    now: float
-    row: Row
-    context: tuple[tuple[float, int | None], ...] = ()
-    compactions: tuple[float, ...] = ()
-    spend: tuple[tuple[float, float], ...] = ()  # by the minute
-    subagents: tuple[Agent, ...] = ()  # each after its parent; the live first, then the newest
-    models: tuple[Share, ...] = ()
-    buckets: tuple[Share, ...] = ()
-    cache_hit_rate: float | None = None
-    calls: tuple[CallView, ...] = ()  # newest first
-    lifetime: Share | None = None  # where the harness keeps such totals
 
 
 def detail_of(store: Store, row: Row, now: float, live: bool) -> Detail:
@@ -87,7 +34,7 @@ def detail_of(store: Store, row: Row, now: float, live: bool) -> Detail:
     for call in calls:
         models.setdefault(call.model, []).append(call)
     shares = (_share(printable(model), own, prices) for model, own in models.items())
-    contexts = [entry for entry in main.contexts if entry[0] >= start]
+    contexts = [(entry.time, entry.tokens) for entry in main.contexts if entry.time >= start]
     spend = zip(summary.minutes, summary.costs, summary.costs[1:], strict=False)
     prompt = sum(call.prompt for call in calls)
     everything = [call for thread in family.threads for call in (*thread.calls.values(), *thread.undated)]
@@ -160,7 +107,7 @@ def _agents(
             states[thread.id],
             min(thread.times),
             last,
-            thread.contexts[-1][1] if thread.contexts else None,
+            thread.contexts[-1].tokens if thread.contexts else None,
             sum(time >= start for time in thread.compactions.values()),
             share.tokens,
             share.cost_usd,

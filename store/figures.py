@@ -10,14 +10,14 @@ from shlex import join, quote
 from msgspec import Struct
 from msgspec.structs import replace
 
+from usagetop.readers.base import Reader
+from usagetop.readers.io.processes import START_SLACK_SECONDS
 from usagetop.readers.presence import Facts, Presence, Remedy
-from usagetop.readers.processes import START_SLACK_SECONDS
-from usagetop.readers.reader import Reader
-from usagetop.store.alerts import alerts_of
-from usagetop.store.rows import DAY, HOUR, SPARK_SLOTS, Floors, Row, UsageStats, first_minute
+from usagetop.store.alerts.rules import alerts_of
+from usagetop.store.alerts.thresholds import Thresholds
+from usagetop.store.model.rows import DAY, HOUR, SPARK_SLOTS, Floors, Row, UsageStats, first_minute
+from usagetop.store.model.words import clean, iso, printable
 from usagetop.store.summary import Summary
-from usagetop.store.thresholds import Thresholds
-from usagetop.store.words import clean, iso, printable
 
 SILENT_SECONDS = 600
 
@@ -63,6 +63,7 @@ def row_of(seen: Sighting, host: str, now: float, thresholds: Thresholds, charts
         presence.state,
         process.pid if process else None,
         _stats(summary, presence, floors if complete else None, now) if seen.has_records else None,
+        project=clean(cwd),
         last=summary.last if summary else None,
         complete=complete,
         floors=floors,

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 
 import msgspec
 
-from usagetop.readers.reader import Source
+from usagetop.readers.base import Source
 from usagetop.store.heads import Head
 
 SessionKey = tuple[str, str]  # harness and id

@@ -8,10 +8,10 @@ from contextlib import suppress
 
 import msgspec
 
-from usagetop.readers.files import UNREADABLE, Remembered, read_json
+from usagetop.readers.io.files import UNREADABLE, Remembered, read_json
 from usagetop.readers.ledger import PlanLimit
-from usagetop.store.rows import Limit
-from usagetop.store.words import printable
+from usagetop.store.model.rows import Limit
+from usagetop.store.model.words import printable
 
 _Kept = dict[str, list[PlanLimit]]  # by root, since each account has its own
 _files: Remembered[_Kept] = Remembered(lambda path: read_json(path, _Kept))

@@ -6,11 +6,10 @@ import os
 
 from msgspec import Struct
 
-from usagetop.readers.mux.reader import MuxReader
-from usagetop.readers.reader import Reader
-from usagetop.readers.registry import READERS
-from usagetop.store.rates import Override
-from usagetop.store.thresholds import Thresholds
+from usagetop.readers.base import Reader
+from usagetop.readers.registry import HARNESSES
+from usagetop.store.alerts.thresholds import Thresholds
+from usagetop.store.pricing.rates import Override
 
 
 class Options(Struct, frozen=True, kw_only=True):
@@ -18,7 +17,7 @@ class Options(Struct, frozen=True, kw_only=True):
     homes: tuple[str, ...] = ()  # in place of the user's own
     harnesses: tuple[str, ...] = ()  # empty for all
     roots: dict[str, list[str]] = {}
-    mux_sessions: str | None = None
+    harness_settings: dict[str, dict[str, str]] = {}
     cache: str | None = None
     use_index: bool = True
     thresholds: Thresholds = Thresholds()
@@ -27,12 +26,11 @@ class Options(Struct, frozen=True, kw_only=True):
     charts: bool = False
 
     def readers(self) -> list[Reader]:
-        kinds = [kind for name, kind in READERS.items() if name in (self.harnesses or READERS)]
+        kinds = [each.load() for name, each in HARNESSES.items() if name in (self.harnesses or HARNESSES)]
         if self.homes:
             readers = [kind(os.path.abspath(home), {}) for home in self.homes for kind in kinds]
         else:
             readers = [kind(os.path.expanduser("~"), os.environ) for kind in kinds]
         for reader in readers:
-            if self.mux_sessions and isinstance(reader, MuxReader):
-                reader.use_sessions_folder(self.mux_sessions)
+            reader.settings = self.harness_settings.get(reader.name, {})
         return readers

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 
 from usagetop.store.catalog import Catalog
-from usagetop.store.rows import Problem
-from usagetop.store.words import counted, printable
+from usagetop.store.model.rows import Problem
+from usagetop.store.model.words import counted, printable
 
 _ACCESS = "Check that it is a regular file or folder that this user may read."
 

@@ -10,44 +10,14 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 
 from usagetop.store.days import Calendar
-from usagetop.store.model_names import split_provider
+from usagetop.store.model.report import BY_TIME, ReportRow, ReportTotals
+from usagetop.store.model.rows import Folder, Problem
+from usagetop.store.model.words import clean, printable
+from usagetop.store.pricing.names import split_provider
 from usagetop.store.problems import price_problems, reading_problems
 from usagetop.store.rollups import Cell, rollups
-from usagetop.store.rows import Folder, Problem, Value
 from usagetop.store.shelf import NEVER, Progress
 from usagetop.store.store import Store
-from usagetop.store.words import clean, printable
-
-BY_TIME = ("day", "week", "month")
-
-
-class Sums(Value, frozen=True, kw_only=True):
-    sessions: int
-    calls: int
-    input_tokens: int
-    output_tokens: int
-    reasoning_tokens: int
-    cache_read_tokens: int
-    cache_write_tokens: int
-    tokens: int
-    cost_usd: float | None
-    unpriced_models: tuple[str, ...]
-    subscription_calls: int
-    complete: bool
-
-
-class ReportRow(Sums, frozen=True, kw_only=True):
-    key: str
-    provider: str | None = None
-    harness: str | None = None
-    title: str | None = None
-    cwd: str | None = None
-
-
-class ReportTotals(Sums, frozen=True, kw_only=True):
-    tokens_without_cache: int
-    sessions_today: int
-    sessions7d: int
 
 
 class _Session(Struct, gc=False):

@@ -9,7 +9,7 @@ import msgspec
 
 from usagetop.store.days import SLOT_SECONDS, Calendar
 from usagetop.store.groups import Group, SessionKey
-from usagetop.store.prices import Prices
+from usagetop.store.pricing.prices import Prices
 from usagetop.store.store import Store
 from usagetop.store.threads import Family
 

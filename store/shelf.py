@@ -7,11 +7,11 @@ from collections.abc import Callable, Collection, Sequence
 
 import msgspec
 
-from usagetop.readers.files import UNREADABLE, explain
+from usagetop.readers.base import Reading, Source
+from usagetop.readers.io.files import UNREADABLE, explain
 from usagetop.readers.ledger import Ledger, Thread
-from usagetop.readers.reader import Source
+from usagetop.store.disk.cache import Index
 from usagetop.store.heads import Head, head_of
-from usagetop.store.index import Index
 from usagetop.store.sources import Sources
 from usagetop.store.workers import Result, spread
 
@@ -104,7 +104,7 @@ class Shelf:
     def _read(self, source: Source, earlier: Ledger | None, since: float, deadline: float) -> Ledger:
         reader = self._sources.reader(source)
         try:
-            ledger = reader.read(source, earlier, since, deadline)
+            ledger = reader.read(source, earlier, Reading(since, deadline))
         except UNREADABLE as error:
             thread = Thread(source.thread, "subagent" if source.parent else "main", source.parent)
             ledger = Ledger(thread=thread, failure=explain(error))

@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from usagetop.readers.files import walk
-from usagetop.readers.reader import Reader, Source
-from usagetop.store.rows import Folder
-from usagetop.store.words import printable
+from usagetop.readers.base import Reader, Source
+from usagetop.readers.io.files import walk
+from usagetop.store.model.rows import Folder
+from usagetop.store.model.words import printable
 
 
 class Sources:

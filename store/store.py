@@ -7,16 +7,16 @@ from collections.abc import Iterable, Iterator
 
 from usagetop.readers.presence import Facts, Presence
 from usagetop.store import limits
-from usagetop.store.alerts import project_alerts
+from usagetop.store.alerts.rules import project_alerts
 from usagetop.store.catalog import MTIME_SLACK_SECONDS, Catalog, share_of
 from usagetop.store.derive import Deriver
+from usagetop.store.disk.cache import Index
 from usagetop.store.figures import Sighting, row_of
 from usagetop.store.groups import SessionKey
-from usagetop.store.index import Index
+from usagetop.store.model.rows import BURN_SLOTS, DAY, HOUR, Problem, Row, Snapshot, first_minute, tick_of, worst_first
 from usagetop.store.options import Options
-from usagetop.store.prices import Prices
+from usagetop.store.pricing.prices import Prices
 from usagetop.store.problems import access_problems, price_problems, reading_problems
-from usagetop.store.rows import BURN_SLOTS, DAY, HOUR, Problem, Row, Snapshot, first_minute, tick_of, worst_first
 from usagetop.store.shelf import NEVER, Progress
 from usagetop.store.sources import Sources
 from usagetop.store.summaries import Summaries

@@ -6,10 +6,10 @@ import msgspec
 
 from usagetop.store.catalog import Catalog
 from usagetop.store.derive import Deriver
+from usagetop.store.disk.cache import Index
 from usagetop.store.groups import Group, SessionKey
-from usagetop.store.index import Index
-from usagetop.store.prices import Prices
-from usagetop.store.rows import DAY, first_minute
+from usagetop.store.model.rows import DAY, first_minute
+from usagetop.store.pricing.prices import Prices
 from usagetop.store.summary import Summary, summarize
 
 _decode = msgspec.msgpack.Decoder(Summary).decode

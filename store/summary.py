@@ -9,8 +9,8 @@ from msgspec import Struct
 
 from usagetop.readers.ledger import Call, PlanLimit, Thread
 from usagetop.readers.presence import Facts
-from usagetop.store.prices import Prices
-from usagetop.store.rows import DAY, first_minute
+from usagetop.store.model.rows import DAY, first_minute
+from usagetop.store.pricing.prices import Prices
 from usagetop.store.threads import Family, is_working
 
 _LIMITS_KEPT = 16
@@ -103,7 +103,7 @@ def summarize(session: str, family: Family, now: float, prices: Prices, miss_tok
         _facts(main, family),
         last,
         last_call,
-        main.contexts[-1][1] if main.contexts else None,
+        main.contexts[-1].tokens if main.contexts else None,
         minutes,
         list(accumulate((int(buckets[minute][0]) for minute in minutes), initial=0)),
         list(accumulate((buckets[minute][1] for minute in minutes), initial=0.0)),
@@ -128,9 +128,16 @@ def _facts(main: Thread, family: Family) -> Facts:
         main.effort,
         main.version,
         main.window,
-        main.contexts[0][1] if main.contexts else None,
-        bool(main.turns and main.turns[-1][1]),
-        tuple(sorted(main.hints.items())),
+        main.contexts[0].tokens if main.contexts else None,
+        main.working,
+        main.branch,
+        main.origin,
+        main.requested_model,
+        main.client,
+        main.typed_cap,
+        main.archived,
+        min(main.times, default=None),
+        max((max(each.times) for each in family.threads if each.times), default=None),
     )
 
 

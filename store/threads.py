@@ -50,10 +50,10 @@ def gather(session: str, ledgers: Sequence[Ledger], cutoff: float | None, foreig
 
 def is_working(agent: Thread, endings: dict[str, float]) -> bool:
     """Whether a subagent's records, and its spawner's, leave it at work."""
-    if agent.finished or not agent.turns or not agent.turns[-1][1]:
+    if agent.finished or not agent.working:
         return False
     ended = [endings[name] for name in (agent.id, agent.spawn_key) if name in endings]
-    return not any(time >= max(agent.times) or (time == 0 and not agent.hints.get("goes_on")) for time in ended)
+    return not any(time >= max(agent.times) or (time == 0) for time in ended)
 
 
 def _gap_times(ledger: Ledger, threads: list[Thread]) -> list[float]:
@@ -76,12 +76,11 @@ def _merged(one: Thread, other: Thread) -> Thread:
     return replace(
         newer,
         **{field: getattr(newer, field) or getattr(older, field) for field in _DESCRIPTIVE},
-        hints=older.hints | newer.hints,
         times=sorted({*older.times, *newer.times}),
         calls=calls,
         compactions=older.compactions | newer.compactions,
-        contexts=sorted(dict.fromkeys(older.contexts + newer.contexts), key=lambda entry: entry[0]),
-        turns=sorted(older.turns + newer.turns, key=lambda entry: entry[0]),
+        contexts=sorted(dict.fromkeys(older.contexts + newer.contexts), key=lambda entry: entry.time),
+        turns=sorted(older.turns + newer.turns, key=lambda entry: entry.time),
         endings=older.endings | newer.endings,
         undated=newer.undated or older.undated,
     )
@@ -105,17 +104,16 @@ def _until(thread: Thread, cutoff: float) -> Thread:
     if len(times) == len(thread.times):
         return replace(thread, endings=endings)
     calls = {key: call for key, call in thread.calls.items() if call.time <= cutoff}
-    contexts = [entry for entry in thread.contexts if entry[0] <= cutoff]
-    in_loop = {time for time, _ in contexts}
+    contexts = [entry for entry in thread.contexts if entry.time <= cutoff]
+    in_loop = {each.time for each in contexts}
     return replace(
         thread,
         model=next((call.model for call in reversed(calls.values()) if call.time in in_loop), thread.model),
-        hints=thread.hints | {"goes_on": "yes"},  # so an untimed mark of its end is still to come
         times=times,
         calls=calls,
         compactions={key: time for key, time in thread.compactions.items() if time <= cutoff},
         contexts=contexts,
-        turns=[entry for entry in thread.turns if entry[0] <= cutoff],
+        turns=[entry for entry in thread.turns if entry.time <= cutoff],
         finished=False,
         endings=endings,
         undated=[call for call in thread.undated if call.time <= cutoff],

@@ -8,7 +8,7 @@ from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
-from usagetop.store.rows import FLAGGED, Key, Row, Snapshot
+from usagetop.store.model.rows import FLAGGED, Key, Row, Snapshot
 from usagetop.widgets.text.arrangement import Arrangement, Item
 from usagetop.widgets.text.columns import EVERY, NARROW, chosen
 from usagetop.widgets.text.line import Line

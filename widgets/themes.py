@@ -9,7 +9,7 @@ from rich.style import Style
 from textual.strip import Strip
 from textual.theme import BUILTIN_THEMES, Theme
 
-from usagetop.store.words import printable
+from usagetop.store.model.words import printable
 from usagetop.widgets.text.line import Line
 
 

@@ -7,15 +7,16 @@ import sys
 from collections.abc import Iterator
 from importlib.metadata import version
 
-from usagetop.app import VERSION, terminal
+from usagetop.app import VERSION
 from usagetop.app.invocation import Invocation
-from usagetop.app.progress import progress_bar
+from usagetop.app.output import terminal
+from usagetop.app.output.progress import progress_bar
 from usagetop.app.survey import survey
-from usagetop.readers.registry import READERS
-from usagetop.store import words
-from usagetop.store.rows import Snapshot
+from usagetop.readers.registry import HARNESSES
+from usagetop.store.live.watcher import Watcher
+from usagetop.store.model import words
+from usagetop.store.model.rows import Snapshot
 from usagetop.store.store import Store
-from usagetop.store.watcher import Watcher
 from usagetop.widgets.text.line import Line, join, rule, wrap
 from usagetop.widgets.text.overview import problem_list
 from usagetop.widgets.text.verdict import labelled
@@ -31,7 +32,7 @@ def run(invocation: Invocation) -> int:
             *labelled(list(_setup(invocation, snapshot, store)), width),
             [],
             rule([("Harnesses", "head")], rule_width),
-            *(line for name in store.options.harnesses or READERS for line in _harness(name, snapshot, store, width)),
+            *(line for name in store.options.harnesses or HARNESSES for line in _harness(name, snapshot, store, width)),
             [],
             rule([("Problems", "head")], rule_width),
             *problem_list(snapshot.problems, width),
@@ -64,7 +65,7 @@ def _setup(invocation: Invocation, snapshot: Snapshot, store: Store) -> Iterator
 
 
 def _harness(name: str, snapshot: Snapshot, store: Store, width: int) -> Iterator[Line]:
-    reader, host = READERS[name], store.options.host
+    reader, host = HARNESSES[name], store.options.host
     folders = [folder for folder in snapshot.folders if folder.harness == name]
     sources = [source for source in store.catalog.wanted.values() if source.harness == name]
     rows = [row for row in snapshot.rows if (row.harness, row.host) == (name, host)]

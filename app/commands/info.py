@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from usagetop.app import documents, terminal
 from usagetop.app.errors import UserError
 from usagetop.app.invocation import Invocation
-from usagetop.app.progress import progress_bar
+from usagetop.app.output import documents, terminal
+from usagetop.app.output.progress import progress_bar
 from usagetop.app.survey import survey
-from usagetop.store.detail import Detail, detail_of
-from usagetop.store.rows import Problem, Row, Snapshot
-from usagetop.store.words import iso
+from usagetop.store.detail import detail_of
+from usagetop.store.model.detail import Detail
+from usagetop.store.model.rows import Problem, Row, Snapshot
+from usagetop.store.model.words import iso
 from usagetop.widgets.text import pages, verdict
 from usagetop.widgets.text.line import Line, rule
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from contextlib import suppress
 
-from usagetop.app import documents
 from usagetop.app.errors import ALERTING, COULD_NOT_TELL
 from usagetop.app.invocation import Invocation
-from usagetop.app.progress import progress_bar
+from usagetop.app.output import documents
+from usagetop.app.output.progress import progress_bar
 from usagetop.app.survey import survey
-from usagetop.store.rows import FLAGGED, Snapshot
+from usagetop.store.model.rows import FLAGGED, Snapshot
 
 
 def run(invocation: Invocation) -> int:
@@ -19,7 +19,7 @@ def run(invocation: Invocation) -> int:
         with survey(invocation) as (snapshot, _, _), suppress(BrokenPipeError):
             documents.print_json(documents.snapshot_document(snapshot, fields))
     else:
-        from usagetop.app import terminal
+        from usagetop.app.output import terminal
         from usagetop.widgets.text.overview import snapshot_lines
 
         with progress_bar() as progress, survey(invocation, progress) as (snapshot, _, _):

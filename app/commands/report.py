@@ -11,14 +11,15 @@ from typing import Any
 
 import msgspec
 
-from usagetop.app import documents
 from usagetop.app.errors import BAD_USAGE, UserError
 from usagetop.app.invocation import Invocation
-from usagetop.app.progress import progress_bar
-from usagetop.readers.registry import READERS
+from usagetop.app.output import documents
+from usagetop.app.output.progress import progress_bar
+from usagetop.readers.registry import HARNESSES
 from usagetop.store import workers
 from usagetop.store.days import Calendar
-from usagetop.store.report import Report, ReportRow, Sums, make_report
+from usagetop.store.model.report import ReportRow, Sums
+from usagetop.store.report import Report, make_report
 from usagetop.store.store import Store
 
 _LABELS = {"session": ("harness", "title", "cwd"), "model": ("provider",)}
@@ -40,7 +41,7 @@ def run(invocation: Invocation) -> int:
         documents.print_json(_document(report, rows, args.by, since, until, now, notes))
         return 0
 
-    from usagetop.app import terminal
+    from usagetop.app.output import terminal
     from usagetop.widgets.text.history import report_lines
 
     if args.csv:
@@ -60,10 +61,10 @@ def _resolved(day: date | int | None, today: int) -> date | None:
 def _absences(report: Report, asked: Sequence[str], ranged: bool) -> Iterator[str]:
     """Why a harness adds nothing. Said of those that were asked for, or of all if none adds anything."""
     present = {report.sessions[number].harness for number in {number for number, _ in report.entries}}
-    for harness in asked or (() if present else READERS):
+    for harness in asked or (() if present else HARNESSES):
         if harness in present:
             continue
-        reader, folders = READERS[harness], [folder for folder in report.folders if folder.harness == harness]
+        reader, folders = HARNESSES[harness], [folder for folder in report.folders if folder.harness == harness]
         existing = ", ".join(folder.path for folder in folders if folder.exists)
         if failed := [problem.path for problem in report.problems if problem.harness == harness and problem.path]:
             yield f"{reader.label}: its usage is unknown, because {failed[0]} could not be read."

@@ -11,12 +11,12 @@ from prometheus_client import CollectorRegistry, start_http_server
 
 from usagetop.app.alert_command import AlertCommand
 from usagetop.app.errors import UserError
-from usagetop.app.fleet.metrics import Metrics
 from usagetop.app.invocation import Invocation
-from usagetop.readers.files import explain
-from usagetop.store.live import LiveStore, Subscriber
-from usagetop.store.notifier import Notifier
-from usagetop.store.rows import Snapshot, short_id
+from usagetop.app.output.metrics import Metrics
+from usagetop.readers.io.files import explain
+from usagetop.store.alerts.notifier import Notifier
+from usagetop.store.live.loop import LiveStore, Subscriber
+from usagetop.store.model.rows import Snapshot, short_id
 
 
 def run(invocation: Invocation) -> int:

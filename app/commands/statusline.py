@@ -11,14 +11,15 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-from usagetop.app import terminal
 from usagetop.app.errors import UserError
 from usagetop.app.invocation import Invocation
-from usagetop.readers.files import MALFORMED, decode_json, explain
-from usagetop.readers.jsonc import lookup
+from usagetop.app.output import terminal
+from usagetop.readers.io.files import MALFORMED, decode_json, explain
+from usagetop.readers.io.jsonc import lookup
 from usagetop.readers.ledger import PlanLimit
-from usagetop.store import limits, words
-from usagetop.store.rows import Row
+from usagetop.store import limits
+from usagetop.store.model import words
+from usagetop.store.model.rows import Row
 from usagetop.store.store import Store
 from usagetop.widgets.text import columns
 from usagetop.widgets.text.line import Line, join

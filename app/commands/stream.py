@@ -11,11 +11,11 @@ from contextlib import suppress
 
 import msgspec
 
-from usagetop.app.fleet import messages
+from usagetop.app.hosts import messages
 from usagetop.app.invocation import Invocation
-from usagetop.store.detail import Detail
-from usagetop.store.live import LiveStore, Subscriber
-from usagetop.store.rows import Snapshot
+from usagetop.store.live.loop import LiveStore, Subscriber
+from usagetop.store.model.detail import Detail
+from usagetop.store.model.rows import Snapshot
 
 _MAX_REQUEST_BYTES = 1 << 16
 

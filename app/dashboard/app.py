@@ -15,17 +15,17 @@ from textual.notifications import SeverityLevel
 from textual.screen import Screen
 
 from usagetop.app.alert_command import AlertCommand
-from usagetop.app.dashboard.base import BaseScreen
 from usagetop.app.dashboard.notification import notification
-from usagetop.app.dashboard.sessions import SessionsScreen
+from usagetop.app.dashboard.screens.base import BaseScreen
+from usagetop.app.dashboard.screens.sessions import SessionsScreen
 from usagetop.app.feed import Feed
 from usagetop.app.invocation import Invocation
-from usagetop.store.acknowledgements import Acknowledgements
-from usagetop.store.detail import Detail
-from usagetop.store.live import Subscriber
-from usagetop.store.notifier import Notice, Notifier
-from usagetop.store.rows import Row, Snapshot
-from usagetop.store.words import printable
+from usagetop.store.alerts.acknowledgements import Acknowledgements
+from usagetop.store.alerts.notifier import Notice, Notifier
+from usagetop.store.live.loop import Subscriber
+from usagetop.store.model.detail import Detail
+from usagetop.store.model.rows import Row, Snapshot
+from usagetop.store.model.words import printable
 from usagetop.widgets.themes import LOOKS
 
 PLAY_DEMO = "demo"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from usagetop.store.words import printable
+from usagetop.store.model.words import printable
 
 _LONGEST = 200
 

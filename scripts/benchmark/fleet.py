@@ -13,7 +13,7 @@ from scripts.benchmark.bench import USAGETOP, Bench, Result
 from scripts.benchmark.homes import many_sessions, resumed
 from scripts.benchmark.screen import Screen
 from scripts.benchmark.snapshot import claude_sessions
-from tests.sshd import SSHD, Hosts
+from tests.support.sshd import SSHD, Hosts
 
 # Stands in for ssh: it runs its last argument here.
 _NO_SSH = ["sh", "-c", 'for last; do :; done; exec sh -c "$last"', "ssh"]

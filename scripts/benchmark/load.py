@@ -13,7 +13,7 @@ from scripts.benchmark.bench import Bench, Result
 from scripts.benchmark.homes import new_session
 from scripts.benchmark.screen import Screen
 from usagetop.app.demo.cast import HAIKU
-from usagetop.store import words
+from usagetop.store.model import words
 
 _MINUTES, _CALLS_A_SECOND = 10, 250
 

@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from tests.home import SHARED, needs
+from tests.support.home import SHARED, needs
 
 
 @pytest.fixture(autouse=True)

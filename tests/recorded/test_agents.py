@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.home import SHARED, badges, eventually, needs
+from tests.support.home import SHARED, badges, eventually, needs
 
 WINDOW, LIMIT = "CLAUDE_CODE_AUTO_COMPACT_WINDOW", "model_auto_compact_token_limit"
 PROGRAMS = {"claude": "@anthropic-ai/claude-code-linux-*/claude", "codex": "@openai/codex-linux-*/vendor/*/bin/codex"}

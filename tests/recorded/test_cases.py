@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
-from tests.home import SHARED, USAGETOP
-from tests.monitoring import Exporter, Prometheus
-from tests.pilot import dashboard
+from tests.support.home import SHARED, USAGETOP
+from tests.support.monitoring import Exporter, Prometheus
+from tests.support.pilot import dashboard
 
 
 def check(*cases):

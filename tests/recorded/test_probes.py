@@ -7,10 +7,10 @@ import time
 
 import pytest
 
-from tests.home import SHARED
-from usagetop.readers.claude import caps as claude_caps
-from usagetop.readers.claude import settings as claude_settings
-from usagetop.readers.codex import caps as codex_caps
+from tests.support.home import SHARED
+from usagetop.readers.harnesses.claude import caps as claude_caps
+from usagetop.readers.harnesses.claude import settings as claude_settings
+from usagetop.readers.harnesses.codex import caps as codex_caps
 from usagetop.readers.presence import Facts
 
 CLAUDE_FILES = {
@@ -42,7 +42,7 @@ def test_claude(home, probe):
     root, cwd, managed = (str(home.path / name) for name in (".claude", "shop", "etc"))
     setup = claude_settings.gather(["claude", *probe["args"]], probe["env"], root, cwd, time.time(), managed)
     cap, window = claude_caps.resolve(
-        setup, Facts("s", model=model, version=probe["version"], hints=(("requested", requested),))
+        setup, Facts("s", model=model, version=probe["version"], requested_model=requested)
     )
     chosen = re.search(r": ([\d.]+)([km]) tokens \(from", probe["says"])
     size = chosen and round(float(chosen[1]) * SIZES[chosen[2]])

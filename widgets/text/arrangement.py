@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from usagetop.store import words
-from usagetop.store.rows import FLAGGED, Row, Totals, project_name, total
+from usagetop.store.model import words
+from usagetop.store.model.rows import FLAGGED, Row, Totals, project_name, total
 from usagetop.widgets.text.columns import COLUMNS
 from usagetop.widgets.text.line import Line, join
 

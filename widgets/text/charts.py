@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Collection, Sequence
 from itertools import groupby
 
-from usagetop.store import words
+from usagetop.store.model import words
 from usagetop.widgets.text.line import Line
 
 AXIS_WIDTH = 7

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from usagetop.store import words
-from usagetop.store.rows import FLAGGED, SPARK_SLOTS, Alert, Row, Totals, short_id, worst_first
+from usagetop.store.model import words
+from usagetop.store.model.rows import FLAGGED, SPARK_SLOTS, Alert, Row, Totals, short_id, worst_first
 from usagetop.widgets.text.charts import meter, sparkline
 from usagetop.widgets.text.grid import Slot, grid
 from usagetop.widgets.text.line import Line, Span, join
@@ -81,7 +81,7 @@ def _figure(text: str, role: str = "") -> Line:
 
 def _session(row: Row, _: float) -> Line:
     role = "waiting" if row.state == "waiting" else "dim" if row.state == "ended" or row.stale else ""
-    return [(row.title, role)] if row.title else [(row.project, role), (f" {short_id(row.id)}", "dim")]
+    return [(row.title, role)] if row.title else [(row.project_name, role), (f" {short_id(row.id)}", "dim")]
 
 
 def _fullness(row: Row) -> float | None:
@@ -128,7 +128,7 @@ _ALL = (
     Column(Slot("SESSION", 60, least=18), _session, lambda row: row.name.casefold()),
     _text("HOST", 24, 1, lambda row: row.host, 8),
     _text("ID", 12, 15, lambda row: short_id(row.id)),
-    _text("PROJECT", 20, 8, lambda row: row.project, 10),
+    _text("PROJECT", 20, 8, lambda row: row.project_name, 10),
     _text("HARNESS", 8, 10, lambda row: row.harness),
     Column(Slot("MODEL", 28, False, 7, 12), lambda row, _: _figure(short_model(row.model)), lambda row: row.model),
     Column(Slot("STATE", 7, False, 3), lambda row, _: [state(row)], lambda row: _STATE_ORDER.index(row.state)),

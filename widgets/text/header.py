@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from usagetop.store import words
-from usagetop.store.rows import Snapshot, Totals
+from usagetop.store.model import words
+from usagetop.store.model.rows import Snapshot, Totals
 from usagetop.widgets.text import overview
 from usagetop.widgets.text.charts import meter, sparkline
 from usagetop.widgets.text.line import Line, clip, ends, join, most_of, width_of

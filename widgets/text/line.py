@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from rich.cells import cell_len, chop_cells, set_cell_size
 
-from usagetop.store.words import printable
+from usagetop.store.model.words import printable
 
 Span = tuple[str, str]
 Line = list[Span]

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from usagetop.store import words
-from usagetop.store.rows import FLAGGED, Limit, Problem, Snapshot, Totals, short_id, total
+from usagetop.store.model import words
+from usagetop.store.model.rows import FLAGGED, Limit, Problem, Snapshot, Totals, short_id, total
 from usagetop.widgets.text.columns import MARKS, SHORT, WIDE, chosen, session_table, summed, summed_cost
 from usagetop.widgets.text.line import Line, join, wrap
 

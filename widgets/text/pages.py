@@ -6,9 +6,9 @@ from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from itertools import accumulate
 
-from usagetop.store import words
-from usagetop.store.detail import Agent, Detail, Share
-from usagetop.store.rows import Problem
+from usagetop.store.model import words
+from usagetop.store.model.detail import Agent, Detail, Share
+from usagetop.store.model.rows import Problem
 from usagetop.widgets.text import verdict
 from usagetop.widgets.text.charts import AXIS_WIDTH, axis_dollars, bars, meter
 from usagetop.widgets.text.columns import short_model

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from usagetop.store.rows import Key, Row
+from usagetop.store.model.rows import Key, Row
 from usagetop.widgets.text.arrangement import Arrangement, Heading, Item
 from usagetop.widgets.text.columns import Column
 from usagetop.widgets.text.grid import Layout, Slot, lay_out

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from itertools import groupby
 
-from usagetop.store import words
-from usagetop.store.rows import LOOK, Alert, Problem, Row
+from usagetop.store.model import words
+from usagetop.store.model.rows import LOOK, Alert, Problem, Row
 from usagetop.widgets.text import columns
 from usagetop.widgets.text.grid import UNLIMITED
 from usagetop.widgets.text.line import DOT, Line, beside, clip, join, most_of, rule, wrap

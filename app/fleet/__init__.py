@@ -1,1 +1,0 @@
-"""Other hosts: their streams over SSH, and metrics for Prometheus."""

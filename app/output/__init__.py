@@ -1,0 +1,1 @@
+"""What the headless commands write: JSON, lines for a terminal, and metrics."""

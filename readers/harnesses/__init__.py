@@ -1,0 +1,1 @@
+"""One module or package a harness, with all that is particular to it."""

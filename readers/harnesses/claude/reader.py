@@ -1,0 +1,109 @@
+"""Where Claude Code keeps its records, and whose each file is."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+
+from usagetop.readers.base import FileReader, Reading, Source
+from usagetop.readers.harnesses.claude.caps import MIN_WINDOW, resume_with_cap
+from usagetop.readers.harnesses.claude.models import describe_model
+from usagetop.readers.harnesses.claude.presence import Registry
+from usagetop.readers.harnesses.claude.records import AgentMeta
+from usagetop.readers.harnesses.claude.transcript import Transcript
+from usagetop.readers.io.files import UNREADABLE, list_folder, read_json, stamp
+from usagetop.readers.io.tail import follow
+from usagetop.readers.ledger import Ledger, Role, Thread, as_text
+from usagetop.readers.presence import Facts, Presence, Remedy, suggested_cap
+
+_SUBAGENTS = f"{os.sep}subagents{os.sep}"
+_META = ".meta.json"
+
+
+class ClaudeReader(FileReader):
+    name = "claude"
+    ledger_type = Transcript
+    repeats_calls = True
+    only_appends = True
+    compact_command = "/compact"
+    clear_command = "/clear"
+    suffixes = (".jsonl", ".jsonl.record")
+
+    def __init__(self, home: str, env: Mapping[str, str]) -> None:
+        super().__init__(home, env)
+        self._registries: dict[str, Registry] = {}
+
+    def default_roots(self) -> list[str]:
+        moved = [path.strip() for path in self.env.get("CLAUDE_CONFIG_DIR", "").split(",") if path.strip()]
+        config = self.env.get("XDG_CONFIG_HOME") or os.path.join(self.home, ".config")
+        roots = [*moved, os.path.join(self.home, ".claude"), os.path.join(config, "claude")]
+        with suppress(OSError):
+            names = [name for name in list_folder(self.home) if name.startswith((".claude-", ".claude_"))]
+            accounts = (os.path.join(self.home, name) for name in names)
+            roots += [path for path in accounts if os.path.isdir(os.path.join(path, "projects"))]
+        return roots
+
+    def folders(self, root: str) -> list[str]:
+        return [os.path.join(root, "projects")]
+
+    def locate(self, root: str, path: str) -> list[Source] | None:
+        return super().locate(root, path.removesuffix(_META) + ".jsonl" if path.endswith(_META) else path)
+
+    def describe(self, root: str, path: str, status: os.stat_result, recent: bool) -> Source | None:
+        above, nested, below = path[len(root) :].rpartition(_SUBAGENTS)
+        nested = nested if above.count(os.sep) > 2 else ""  # a project may itself be called "subagents"
+        if nested and not recent:
+            return None
+        name = path.rpartition(os.sep)[2].partition(".jsonl")[0]
+        session = above.rpartition(os.sep)[2] if nested else None
+        role: Role
+        if name.startswith("agent-"):
+            source, role = self.file_source(root, path, status, name.removeprefix("agent-"), session), "subagent"
+            source.signature += stamp(path.removesuffix(".jsonl") + _META)
+            source.placed = bool(nested)
+        elif nested:  # compaction calls, or a workflow's journal
+            source, role = self.file_source(root, path, status, f"{session}/{below}", session), "helper"
+        elif path.count(os.sep, len(root)) <= 3 and path.endswith(".jsonl"):
+            source, role = self.file_source(root, path, status, name, None), "main"
+        else:
+            return None  # such as a tool's saved output
+        source.extra = role
+        return source
+
+    def read(self, source: Source, earlier: Ledger | None, reading: Reading) -> Ledger:
+        def fresh() -> Transcript:
+            return Transcript(thread=Thread(source.thread, source.extra, source.parent), session=source.parent)
+
+        ledger = follow(source.path, earlier, fresh, reading)
+        thread = ledger.thread
+        if source.extra == "subagent":
+            _apply_meta(ledger, source.path.removesuffix(".jsonl") + _META)
+        elif source.extra == "helper":
+            thread.kind = "compaction"
+        elif thread.model:
+            thread.window = describe_model(thread.model, thread.requested_model or "", thread.version, {}).window
+        return ledger
+
+    def observe(self, root: str, sessions: Mapping[str, Facts], failures: dict[str, str]) -> dict[str, Presence]:
+        if root not in self._registries:
+            self._registries[root] = Registry(root, self.only_session)
+        return self._registries[root].observe(sessions, failures)
+
+    def remedy(self, root: str, facts: Facts, presence: Presence) -> Remedy:
+        launcher = presence.process.launcher if presence.process else "claude"
+        env = () if os.path.basename(root) == ".claude" else (("CLAUDE_CONFIG_DIR", root),)
+        tokens = max(MIN_WINDOW, suggested_cap(presence.window or facts.window))
+        return resume_with_cap(launcher, facts.id, presence.cap, tokens, env)
+
+
+def _apply_meta(ledger: Transcript, path: str) -> None:
+    try:
+        meta = read_json(path, AgentMeta)
+    except UNREADABLE:
+        meta = AgentMeta()  # older versions write none, and it holds no usage
+    thread = ledger.thread
+    thread.kind, thread.title = as_text(meta.agent_type), as_text(meta.description) or as_text(meta.name)
+    thread.parent = as_text(meta.parent_agent_id) or ledger.session
+    thread.finished = meta.finished is True
+    thread.spawn_key = None if meta.request_shape == "background" else as_text(meta.tool_use_id)

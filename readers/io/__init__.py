@@ -1,0 +1,1 @@
+"""Files, databases and processes of other programs, read with care."""

@@ -1,0 +1,1 @@
+"""What usagetop keeps on disk."""

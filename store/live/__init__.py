@@ -1,0 +1,1 @@
+"""Keeps a store current while the files change."""

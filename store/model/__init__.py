@@ -1,0 +1,1 @@
+"""The published values: all that the widgets import."""

@@ -1,0 +1,110 @@
+"""The real process on a real terminal: what it sends, and how it leaves."""
+
+import base64
+import os
+import re
+import signal
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from tests.support.home import USAGETOP, eventually, linux_only
+from tests.support.terminal import Terminal
+
+pytestmark = linux_only
+
+
+def is_gone(process):
+    return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+
+
+@pytest.mark.parametrize(("way", "code"), [("q", 0), ("\x03", 0), ("SIGTERM", 143), ("SIGINT", 130), ("SIGHUP", 129)])
+def test_it_leaves_the_terminal_restored_and_nothing_behind(spawn, tmp_path, way, code):
+    terminal = Terminal(spawn, "--demo", env={"TMPDIR": str(tmp_path)})
+    terminal.wait_for("NOCAP")
+    children = psutil.Process(terminal.process.pid).children()
+    terminal.process.send_signal(getattr(signal, way)) if way.startswith("SIG") else terminal.press(way)
+    assert terminal.exit_code() == code
+    assert terminal.is_restored()
+    assert children
+    assert all(map(is_gone, children))
+    assert not list(tmp_path.glob("usagetop-demo-*"))
+
+
+def test_a_hang_up_without_a_signal_ends_it(home, spawn):
+    home.claude(title="Fix the cart").call()
+    terminal = Terminal(spawn)
+    terminal.wait_for("Fix the cart")
+    os.close(terminal.near)
+    assert terminal.process.wait(10) != 0
+
+
+def test_the_empty_screen_offers_the_demo(spawn):
+    terminal = Terminal(spawn)
+    terminal.wait_for("These folders were tried")
+    terminal.press("d")
+    terminal.wait_for("Migrate billing")
+    terminal.press("q")
+    assert terminal.exit_code() == 0
+
+
+def test_a_title_cannot_drive_the_terminal_even_through_a_notification(home, spawn):
+    session = home.claude(title="evil\x1b]0;owned\x07\x1b\\\x9c[/b]").call()
+    terminal = Terminal(spawn)
+    terminal.wait_for("[/b]")
+    session.call(0, 300_000)
+    terminal.wait_for("\x1b]9;usagetop: CTX: evil")
+    terminal.press("c")
+    terminal.wait_for("Copied")
+    assert b"\x1b]0;" not in terminal.written
+    assert "\x9c".encode() not in terminal.written
+    copied = base64.b64decode(re.search(rb"\x1b]52;c;([^\a]*)\a", terminal.written)[1]).decode()
+    assert copied.endswith(f"claude --resume {session.id}")
+
+
+@pytest.mark.parametrize("arguments", [[], ["--once"]])
+def test_no_color_is_honoured(home, spawn, arguments):
+    home.claude(title="Fix the cart").call(0, 300_000)
+    coloured, plain = (Terminal(spawn, *arguments, env=env) for env in ({}, {"NO_COLOR": "1"}))
+    for terminal in (coloured, plain):
+        terminal.wait_for("300k")
+    colour = re.compile(rb"\x1b\[(?:\d+;)*(?:[349][0-8]|10[0-7])(?:;\d+)*m")
+    assert colour.search(coloured.written)
+    assert not colour.search(plain.written)
+
+
+def test_a_crash_report_holds_no_local_variables(home, spawn):
+    session = home.claude()
+    session.add(session.prompt("MARKER-prompt"))
+    fault = "from usagetop.readers.harnesses.claude.transcript import Transcript; Transcript._notice = None"
+    terminal = Terminal(spawn, argv=[sys.executable, "-c", f"{fault}; from usagetop.app.cli import main; main()"])
+    assert terminal.exit_code() == 1
+    assert b"TypeError" in terminal.written
+    assert b"MARKER" not in terminal.written
+    assert terminal.is_restored()
+
+
+@pytest.mark.parametrize("arguments", [["stream"], ["serve", "--port", "0"]])
+@pytest.mark.parametrize("number", ["SIGTERM", "SIGINT", "SIGHUP"])
+def test_the_headless_commands_end_on_a_signal(home, spawn, arguments, number):
+    home.claude().call()
+    process = spawn([USAGETOP, *arguments], stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    process.stdout.readline()
+    process.send_signal(getattr(signal, number))
+    assert process.wait(10) == 128 + getattr(signal, number)
+    assert b"Traceback" not in process.stdout.read()
+
+
+def test_a_killed_first_read_leaves_no_worker(home, spawn):
+    for _ in range(8):
+        session = home.claude()
+        session.add(*[session.reply(id="m")] * 60_000)
+    process = spawn([USAGETOP, "--json"], stdout=subprocess.DEVNULL)
+    parent, workers = psutil.Process(process.pid), []
+    while not workers and process.poll() is None:
+        workers = parent.children()
+    process.kill()
+    assert workers or len(os.sched_getaffinity(0)) == 1
+    eventually(lambda: all(map(is_gone, workers)))

@@ -1,0 +1,120 @@
+import csv
+import io
+import os
+import time
+from datetime import date, timedelta
+
+import pytest
+
+from tests.support.home import linux_only
+from tests.support.records import OPUS
+
+DAY = 86400
+BUCKETS = ("inputTokens", "outputTokens", "reasoningTokens", "cacheReadTokens", "cacheWriteTokens")
+
+
+def tokens(home, *arguments):
+    return {row["key"]: row["tokens"] for row in home.json("report", *arguments)["rows"]}
+
+
+def day(ago):
+    return str(date.today() - timedelta(ago))
+
+
+def test_buckets_are_disjoint_and_every_breakdown_adds_up(home):
+    session = home.claude().call(10, 200, 3000, 500, ago=0, usage={"output_tokens_details": {"thinking_tokens": 100}})
+    session.agent().call(1, ago=3 * DAY)
+    home.codex(cwd="/home/dev/infra", ago=41 * DAY).call(1000, 600, 50, ago=40 * DAY, reasoning=20)
+    report = home.json("report")
+    totals = report["totals"]
+    assert [totals[name] for name in BUCKETS] == [411, 430, 120, 800, 3000]
+    assert (totals["tokens"], totals["tokensWithoutCache"]) == (4761, 961)
+    assert (totals["sessions"], totals["sessionsToday"], totals["sessions7d"], totals["calls"]) == (2, 1, 1, 3)
+    assert report["recordsBegin"] == day(40)
+    for by in ("day", "week", "month", "model", "project", "session", "harness"):
+        assert sum(tokens(home, "--by", by).values()) == 4761
+    assert tokens(home, "--by", "project") == {"/home/dev/shop": 3711, "/home/dev/infra": 1050}
+    assert tokens(home, "--since", "7d") == {day(3): 1, day(0): 3710}
+    assert tokens(home, "--since", day(3), "--until", day(1)) == {day(3): 1}
+    assert f"The records begin on {day(40)}" in home.run("report").stdout
+
+
+def test_days_fall_in_the_chosen_zone(home):
+    session = home.claude().call(5, timestamp="2026-03-07T23:30:00Z")
+    session.call(7, timestamp="2026-03-09T03:30:00Z").call(9, timestamp="2026-03-09T04:30:00Z")
+    assert tokens(home) == {"2026-03-07": 5, "2026-03-09": 16}
+    assert tokens(home, "--tz", "asia/tokyo") == {"2026-03-08": 5, "2026-03-09": 16}
+    # The clocks went forward on the 8th.
+    assert tokens(home, "--tz", "America/New_York") == {"2026-03-07": 5, "2026-03-08": 7, "2026-03-09": 9}
+    assert tokens(home, "--by", "week") == {"2026-03-02": 5, "2026-03-09": 16}
+
+
+def test_an_unpriced_model_is_never_free(home):
+    home.claude().call(100_000).call(model="mystery")
+    report = home.json("report", "--by", "model")
+    assert {row["model"]: row["costUsd"] for row in report["rows"]} == {OPUS: 0.5, "mystery": None}
+    assert report["totals"]["unpricedModels"] == ["mystery"]
+    assert "≥$0.50" in home.run("report").stdout
+
+
+def test_csv_cells_stay_text(home):
+    home.claude(title='=HYPERLINK("x"), y', cwd="@home").call(100_000)
+    (row,) = csv.DictReader(io.StringIO(home.run("report", "--by", "session", "--csv").stdout))
+    assert (row["title"], row["cwd"], row["costUsd"]) == ('\'=HYPERLINK("x"), y', "'@home", "0.500000")
+
+
+def bucket(count, cost=None):
+    return {"tokens": count, "cost_usd": cost}
+
+
+def test_mux_totals_equal_its_files_and_keep_its_costs(home):
+    parent = home.mux("parent").call(1000, ago=2 * DAY)
+    parent.totals(
+        {parent.MODEL: {"input": bucket(1500, 3.0), "output": bucket(10, 1.0)}}, DAY, rolledUpFrom={"child": True}
+    )
+    home.mux("child").totals({parent.MODEL: {"input": bucket(500, 1.0)}}, DAY)
+    models = {
+        "openrouter:z/m:free": {"cached": bucket(40, 0), "hasUnknownCosts": True},
+        "openai:gpt-5.5": {"reasoning": bucket(30, 0), "costsIncluded": True},
+        "bare": {"cacheCreate": bucket(20, 0.5)},
+        "idle": {"input": bucket(0, 0)},
+    }
+    old = home.mux("deep/er/old").totals(models)
+    os.utime(old.folder / "session-usage.json", (time.time() - 9 * DAY,) * 2)
+    report = home.json("report", "--harness", "mux")
+    assert {row["day"]: row["tokens"] for row in report["rows"]} == {day(9): 90, day(2): 1000, day(1): 510}
+    assert [report["totals"][name] for name in (*BUCKETS, "costUsd", "sessions")] == [1500, 10, 30, 40, 20, 4.5, 2]
+    assert {(row["provider"], row["model"]): row["costUsd"] for row in report["models"]} == {
+        ("anthropic", OPUS): pytest.approx(4),
+        ("openrouter", "z/m:free"): None,
+        ("openai", "gpt-5.5"): 0,
+        (None, "bare"): 0.5,
+    }
+    assert "subscription" in home.run("report", "--harness", "mux").stdout
+
+
+def test_mux_lifetime_totals_are_not_passed_off_as_the_day(home):
+    workspace = home.mux("abc", sessions="moved/here").totals({"anthropic:" + OPUS: {"input": bucket(9000, 2.0)}}, 60)
+    home.configure(f"[mux]\nsessions_dir = '{workspace.folder.parent}'")
+    info = home.json("info", "abc")
+    assert info["session"]["usageStats"]["tokens24h"] is None
+    assert (info["lifetime"]["tokens"], info["lifetime"]["costUsd"]) == (9000, 2.0)
+
+
+@linux_only
+def test_mux_says_why_it_has_nothing(home, tmp_path):
+    def said(**options):
+        return home.run("report", "--harness", "mux", **options).stdout
+
+    assert "Mux: its folder was not found" in said()
+    home.write("bin/mux", "").chmod(0o755)
+    assert "it is installed" in said(env=os.environ | {"PATH": str(home.path / "bin")})
+    home.write(".mux/sessions", "a file")
+    assert "could not be read" in said()
+    (home.path / ".mux/sessions").unlink()
+    home.mux("empty")
+    assert "no usage is recorded" in said()
+    home.mux("good").totals({"bare": {"input": bucket(5, 1.0)}})
+    os.mkfifo(home.mux("bad").folder / "chat.jsonl")
+    report = home.json("report", "--harness", "mux")
+    assert (report["totals"]["tokens"], report["totals"]["complete"], len(report["problems"])) == (5, False, 1)
