@@ -22,6 +22,14 @@ _OF_THE_USER = (
     "MUX_",
     "OPENCODE",
     "GEMINI",
+    "COPILOT",
+    "PI_",
+    "QWEN",
+    "KIMI",
+    "KILO",
+    "CLINE",
+    "APPDATA",
+    "LOCALAPPDATA",
     "DISABLE_",
     "TMUX",
     "NO_COLOR",
@@ -37,11 +45,12 @@ def home(tmp_path, monkeypatch):
     for name in [name for name in os.environ if name.startswith(_OF_THE_USER)]:
         monkeypatch.delenv(name)
     made = Home(tmp_path / "home")
-    values = {"HOME": made.path, "USERPROFILE": made.path, "TZ": "UTC"}
-    for name, value in (
-        values | {"XDG_CACHE_HOME": tmp_path / "cache", "XDG_CONFIG_HOME": tmp_path / "config"}
-    ).items():
-        monkeypatch.setenv(name, str(value))
+    monkeypatch.setenv("HOME", str(made.path))
+    monkeypatch.setenv("USERPROFILE", str(made.path))
+    monkeypatch.setenv("TZ", "UTC")
+    for kind in ("cache", "config", "state"):
+        monkeypatch.setenv(f"XDG_{kind.upper()}_HOME", str(tmp_path / kind))
+    monkeypatch.setenv("XDG_DATA_HOME", str(made.path / ".local" / "share"))  # some harnesses keep their records there
     if hasattr(time, "tzset"):
         time.tzset()
     return made
