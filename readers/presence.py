@@ -67,11 +67,12 @@ class Facts(Struct, frozen=True, array_like=True, gc=False):
 
 
 class Remedy(Struct, frozen=True):
-    """How to put a cap on a session: a command, or else the advice in its place."""
+    """How to put a cap on a session: a command, advice in its place, or a command with advice that must go with it."""
 
     argv: tuple[str, ...] = ()
     env: tuple[tuple[str, str], ...] = ()
     advice: str = ""
+    private: frozenset[str] = frozenset()  # words of `argv` that go only to the clipboard
 
 
 def suggested_cap(window: int | None) -> int:
