@@ -10,7 +10,9 @@ from contextlib import suppress
 
 import psutil
 
+from usagetop.app import child
 from usagetop.app.errors import UserError
+from usagetop.readers.io.processes import psutil_failures
 from usagetop.readers.presence import Process
 from usagetop.store.model.rows import Row
 
@@ -36,17 +38,19 @@ def stoppable(row: Row, rows: Sequence[Row], local_host: str) -> Process:
 
 def stop(process: Process) -> None:
     try:
-        _still_running(process).terminate()
+        child.terminate(_still_running(process))
     except psutil.NoSuchProcess:
         raise UserError("It has already ended.") from None
     except psutil.AccessDenied:
         raise UserError(f"Pid {process.pid} belongs to another user, who has to stop it.") from None
+    except psutil_failures() as error:
+        raise UserError(f"The system would not tell about pid {process.pid} ({error}), so it was left alone.") from None
 
 
 def jump_to_pane(process: Process) -> None:
     try:
         lineage = [str(each.pid) for each in (_still_running(process), *psutil.Process(process.pid).parents())]
-    except psutil.Error:
+    except psutil_failures():
         raise UserError("Its process has ended, or may not be inspected.") from None
     listed = _tmux("list-panes", "-a", "-F", "#{pane_pid} #{pane_id}").split()
     panes = dict(zip(listed[::2], listed[1::2], strict=True))

@@ -11,9 +11,10 @@ from collections.abc import Callable
 
 import msgspec
 
-from usagetop.app.child import kill_with_its_children
+from usagetop.app import child
+from usagetop.app.command_words import words_of
 from usagetop.app.output.documents import document
-from usagetop.app.settings import Settings, words_of
+from usagetop.app.settings import Settings
 from usagetop.readers.io.files import explain
 from usagetop.store.alerts.notifier import Notice
 from usagetop.store.model.rows import ProjectAlert
@@ -50,7 +51,7 @@ class AlertCommand:
     def close(self) -> None:
         self._closed = True
         self._waiting.put(None)
-        kill_with_its_children(self._running)
+        child.kill_with_its_children(self._running)
 
     def _work(self) -> None:
         while (payload := self._waiting.get()) and not self._closed:
@@ -63,13 +64,11 @@ class AlertCommand:
 
     def _run(self, payload: bytes) -> str | None:
         with tempfile.TemporaryFile() as errors:  # a pipe would stay open in whatever it leaves running
-            self._running = process = subprocess.Popen(
-                self._argv, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=errors, start_new_session=True
-            )
+            self._running = process = child.start(self._argv, stdout=subprocess.DEVNULL, stderr=errors)
             try:
                 process.communicate(payload, self._seconds)
             except subprocess.TimeoutExpired:
-                kill_with_its_children(self._running)
+                child.kill_with_its_children(self._running)
                 process.communicate()
                 return f"was stopped after {self._seconds:g} s (alert_timeout)."
             finally:

@@ -9,11 +9,11 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
+from usagetop.app.command_words import words_of
 from usagetop.app.errors import UserError
 from usagetop.app.hosts.link import SILENCE_SECONDS, Link
 from usagetop.app.hosts.messages import Request
 from usagetop.app.invocation import Invocation
-from usagetop.app.settings import words_of
 from usagetop.store.model.detail import Detail
 from usagetop.store.model.rows import Host, Key, Problem, Row, Snapshot, worst_first
 

@@ -7,8 +7,8 @@ import json
 import os
 import stat
 import sys
-from collections.abc import Callable, Iterator
-from typing import BinaryIO, Generic, TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from typing import BinaryIO, Generic, Protocol, TypeVar
 
 import msgspec
 
@@ -19,6 +19,47 @@ MAX_FOLDER_DEPTH = 16
 # msgspec's and tomllib's errors are ValueErrors; nesting that is too deep is a RecursionError.
 MALFORMED = (ValueError, RecursionError)
 UNREADABLE = (OSError, *MALFORMED)
+
+
+class Entry(Protocol):
+    """A name in a folder."""
+
+    @property
+    def name(self) -> str: ...
+
+    def stat(self) -> os.stat_result: ...
+
+    def is_symlink(self) -> bool: ...
+
+    def is_dir(self, *, follow_symlinks: bool = True) -> bool: ...
+
+
+# Of a path or a descriptor. Use it in place of `os.stat` and `os.fstat` for whatever goes to `stamp_of`.
+status_of: Callable[[str | int], os.stat_result]
+
+if sys.platform == "win32":
+    from usagetop.readers.io import windows
+
+    status_of = windows.status_of
+    _open_to_read = windows.open_to_read
+
+    def _list(folder: str) -> tuple[Sequence[Entry], int | None]:
+        return [windows.Entry(listed) for listed in os.scandir(folder)], None
+
+else:
+    status_of = os.stat
+
+    def _open_to_read(path: str, flags: int) -> int:
+        return os.open(path, flags | os.O_NONBLOCK)
+
+    def _list(folder: str) -> tuple[Sequence[Entry], int | None]:
+        """Also the descriptor that the entries need. Through it, each `stat` is spared the whole path."""
+        handle = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            return list(os.scandir(handle)), handle
+        except OSError:
+            os.close(handle)
+            raise
 
 
 def explain(error: BaseException) -> str:
@@ -34,15 +75,11 @@ def explain(error: BaseException) -> str:
 
 def open_regular(path: str) -> BinaryIO:
     """Open without ever waiting on a pipe or device that has a record's name."""
-    file = open(path, "rb", buffering=0, opener=_open_without_blocking)  # noqa: SIM115
+    file = open(path, "rb", buffering=0, opener=_open_to_read)  # noqa: SIM115
     if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
         file.close()
         raise OSError("not a regular file")
     return file
-
-
-def _open_without_blocking(path: str, flags: int) -> int:
-    return os.open(path, flags | getattr(os, "O_NONBLOCK", 0))
 
 
 def read_bytes(path: str, limit: int = MAX_DOCUMENT_BYTES) -> bytes:
@@ -76,7 +113,7 @@ def stamp_of(status: os.stat_result) -> tuple[int, ...]:
 def stamp(path: str) -> tuple[int, ...]:
     """Changes whenever the file does. Empty if there is no file."""
     try:
-        return stamp_of(os.stat(path))
+        return stamp_of(status_of(path))
     except OSError:
         return ()
 
@@ -92,7 +129,7 @@ class Remembered(Generic[T]):
 
     def get(self, path: str) -> T | None:
         try:
-            current = stamp_of(os.stat(path))
+            current = stamp_of(status_of(path))
         except (FileNotFoundError, NotADirectoryError):
             return None
         known = self._known.get(path)
@@ -111,7 +148,7 @@ def list_folder(folder: str) -> list[str]:
         return []
 
 
-def walk(top: str, failures: dict[str, str]) -> Iterator[tuple[str, os.DirEntry[str]]]:
+def walk(top: str, failures: dict[str, str]) -> Iterator[tuple[str, Entry]]:
     """Every file below `top`, with an entry that is valid until the next.
 
     Linked folders are followed once; those that fail go into `failures`.
@@ -123,9 +160,8 @@ def walk(top: str, failures: dict[str, str]) -> Iterator[tuple[str, os.DirEntry[
         folder, depth = pending.pop()
         prefix, handle = folder + os.sep, None
         try:
-            # Through a descriptor, each `stat` is spared the whole path.
-            handle = os.open(folder, os.O_RDONLY | os.O_DIRECTORY) if sys.platform != "win32" else None
-            for entry in list(os.scandir(folder if handle is None else handle)):
+            entries, handle = _list(folder)
+            for entry in entries:
                 path = prefix + entry.name
                 if entry.is_symlink() and os.path.isdir(path):
                     target = os.path.join(os.path.realpath(path), "")

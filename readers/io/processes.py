@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
+from typing import TypeVar
 
 from msgspec import Struct
 
 from usagetop.readers.presence import Process
+
+T = TypeVar("T")
 
 # A process's start time is known only to about a second.
 START_SLACK_SECONDS = 1.5
@@ -22,6 +26,21 @@ class Launch(Struct, frozen=True):
     argv: tuple[str, ...] | None
     env: dict[str, str] | None
     cwd: str | None
+
+
+def psutil_failures() -> tuple[type[Exception], ...]:
+    """On a Mac and on Windows, psutil raises more than its own errors."""
+    import psutil
+
+    return psutil.Error, OSError, SystemError, RuntimeError
+
+
+def answer_of(question: Callable[[], T]) -> T | None:
+    """One of psutil's answers about a process. None if it has gone, or may not or cannot be asked."""
+    try:
+        return question()
+    except psutil_failures():
+        return None
 
 
 def start_mark(pid: int) -> str | None:
@@ -39,9 +58,9 @@ def start_mark(pid: int) -> str | None:
         try:
             process = psutil.Process(pid)
             return None if process.status() == psutil.STATUS_ZOMBIE else str(process.create_time())
-        except psutil.NoSuchProcess:
+        except (psutil.NoSuchProcess, OverflowError):
             return None
-        except psutil.Error:
+        except psutil_failures():
             return ""
 
 
@@ -61,28 +80,28 @@ def inspect(pid: int, variables: Collection[str]) -> Launch | None:
 
     try:
         process = psutil.Process(pid)
-        seen = process.as_dict(["create_time", "cmdline", "name", "exe", "cwd", *(["environ"] if variables else [])])
-    except psutil.Error:
+        started = process.create_time()
+    except psutil_failures():
         return None
-    if seen["create_time"] is None:
-        return None
-    argv = tuple(word for word in seen["cmdline"] or () if word)
-    env = seen.get("environ")
-    # Node overwrites its arguments when a program sets its title.
-    overwritten = len(argv) == 1 and _is_interpreter(seen["exe"] or "")
+    argv = tuple(answer_of(process.cmdline) or ())
+    env = answer_of(process.environ) if variables else None
+    # Node overwrites its arguments when a program sets its title, and leaves empty ones in their place.
+    if not any(argv[1:]):
+        argv = tuple(filter(None, argv))
+    overwritten = len(argv) == 1 and _is_interpreter(answer_of(process.exe) or "")
     if len(argv) > 1 and _is_interpreter(argv[0]) and not argv[1].startswith("-"):
         argv = argv[1:]
-    launcher = os.path.basename(argv[0] if argv else seen["name"] or "?").partition(" ")[0]
+    program = argv[0] if argv else answer_of(process.name) or "?"
     return Launch(
-        Process(pid, seen["create_time"], launcher),
+        Process(pid, started, os.path.basename(program).partition(" ")[0]),
         argv if argv and not overwritten else None,
         None if env is None else {name: env[name] for name in variables if name in env},
-        seen["cwd"] or None,
+        answer_of(process.cwd) or None,
     )
 
 
 def _is_interpreter(path: str) -> bool:
-    return os.path.basename(path).removesuffix(".exe").rstrip("0123456789.") in _INTERPRETERS
+    return os.path.basename(path).lower().removesuffix(".exe").rstrip("0123456789.") in _INTERPRETERS
 
 
 def lock_holders() -> dict[tuple[str, int], int] | None:
@@ -99,10 +118,11 @@ def lock_holders() -> dict[tuple[str, int], int] | None:
 def holds(pid: int, file: os.stat_result) -> bool:
     import psutil
 
-    try:
-        return any(os.path.samestat(os.stat(held.path), file) for held in psutil.Process(pid).open_files())
-    except (psutil.Error, OSError):
-        return False
+    for held in answer_of(lambda: psutil.Process(pid).open_files()) or ():
+        with suppress(OSError):
+            if os.path.samestat(os.stat(held.path), file):
+                return True
+    return False
 
 
 def open_files(name_part: str) -> Iterator[tuple[int, str]]:
