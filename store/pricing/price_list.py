@@ -1,51 +1,48 @@
-"""Looks a model up in genai-prices, by its exact name only. Importing this module is slow."""
+"""Looks a model up in the price list: by a name that is surely that model's, and never by a near one."""
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-from datetime import UTC, datetime, time
+import re
 from functools import cache
-from importlib.util import find_spec, module_from_spec
-from typing import Any
 
-from usagetop.store.pricing.names import MAKERS, bare_names, plain, split_provider
-from usagetop.store.pricing.rates import Override, Rates, Schedule
+from usagetop.store.pricing import names
+from usagetop.store.pricing.listing import Model, Tiered, models_of
+from usagetop.store.pricing.rates import ModelFacts, Override, Rates, Schedule
 
-
-@contextmanager
-def _unopened(package: str) -> Iterator[None]:
-    """Lets its modules be imported without its `__init__`, which loads an HTTP client and doubles the time."""
-    spec = None if package in sys.modules else find_spec(package)
-    if spec:
-        sys.modules[package] = module_from_spec(spec)
-    try:
-        yield
-    finally:
-        if spec:
-            del sys.modules[package]
-
-
-with _unopened("genai_prices"):
-    from genai_prices.data import providers
-    from genai_prices.types import ModelInfo, StartDateConstraint, TieredPrices, TimeOfDateConstraint
+# Who sells their own models, in the order in which a name without a provider is tried.
+MAKERS = ("anthropic", "openai", "google", "x-ai", "deepseek", "mistral", "moonshotai", "zai", "minimax")
 
 _US_ONLY_FACTOR = 1.1
 _FIELDS = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok", "cache_write_1h_mtok")
-_PROVIDER_ALIASES = {"xai": "x-ai", "moonshot": "moonshotai", "togetherai": "together", "fireworks-ai": "fireworks"}
+_PROVIDER_ALIASES = {
+    "xai": "x-ai",
+    "moonshot": "moonshotai",
+    "togetherai": "together",
+    "fireworks-ai": "fireworks",
+    "bedrock": "aws",
+    "amazon-bedrock": "aws",
+}
+# An ending that makes another model of a name: a further version number, a size, a medium, or a tag.
+_OTHER_MODEL = (
+    r"^-\d{1,2}(?:-|$)|:(?!thinking$)"
+    r"|-(?:\d+b|lite|mini|nano|pro|max|ultra|plus|flash|turbo|fast|highspeed|free|distill|image|audio|tts|live)(?:-|$)"
+)
+_MAX_NAME_LENGTH = 300
 
 
 def schedule_of(model: str, variant: str) -> Schedule | None:
     listed = _find(model)
-    if listed is None:
-        return None
-    conditional = [*(listed.prices if isinstance(listed.prices, list) else ()), *(listed.price_variants or ())]
-    constraints = [getattr(entry, "constraint", None) for entry in conditional]
-    starts = (rule.start_date for rule in constraints if isinstance(rule, StartDateConstraint))
-    dates = sorted({datetime.combine(start, time(), UTC).timestamp() for start in starts})
-    daily = [rule for rule in constraints if isinstance(rule, TimeOfDateConstraint)]
-    hours = sorted({_second_of_day(moment) for rule in daily for moment in (rule.start_time, rule.end_time)})
+    return None if listed is None else schedule_from(listed, variant)
+
+
+def facts_of(model: str) -> ModelFacts:
+    listed = _find(model)
+    return ModelFacts(stand_in=_newest_relative(model)) if listed is None else ModelFacts(listed.context_window)
+
+
+def schedule_from(listed: Model, variant: str) -> Schedule | None:
+    dates = sorted({rule.since for rule in listed.constraints if rule.since is not None})
+    hours = sorted({hour for rule in listed.constraints for hour in rule.hours})
     tiers = [[_tiers(listed, day + hour, variant.split()) for hour in (0, *hours)] for day in (0, *dates)]
     if not all(all(period) for period in tiers):
         return None
@@ -53,20 +50,16 @@ def schedule_of(model: str, variant: str) -> Schedule | None:
     return Schedule(tiers, dates, hours, distinct.pop() if len(distinct) == 1 else None)
 
 
-def _second_of_day(moment: time) -> float:
-    return datetime.combine(datetime(2001, 1, 1), moment, moment.tzinfo or UTC).timestamp() % 86400
-
-
-def _tiers(listed: ModelInfo, moment: float, variant: list[str]) -> list[Rates]:
+def _tiers(listed: Model, moment: float, variant: list[str]) -> list[Rates]:
     context = {"speed": "fast"} if "fast" in variant else {}
     if tier := next((word for word in variant if word != "us"), None):
         context["service_tier"] = tier
-    prices = listed.get_prices(datetime.fromtimestamp(moment + 1, UTC), context)
-    values = [getattr(prices, field, None) for field in _FIELDS]
+    prices = listed.prices_at(moment, context)
+    values = [prices.get(field) for field in _FIELDS]
     if values[0] is None:
         return []
-    starts = sorted({tier.start for value in values if isinstance(value, TieredPrices) for tier in value.tiers})
-    search = float(getattr(prices, "web_searches_kcount", None) or 0) / 1000
+    starts = sorted({tier.start for value in values if isinstance(value, Tiered) for tier in value.tiers})
+    search = (_price_above(prices.get("web_searches_kcount"), -1) or 0) / 1000
     tiers = []
     for above in (-1, *starts):
         input_, output, *cached = (_price_above(value, above) for value in values)
@@ -75,31 +68,76 @@ def _tiers(listed: ModelInfo, moment: float, variant: list[str]) -> list[Rates]:
     return tiers
 
 
-def _price_above(value: Any, above: int) -> float | None:
-    if isinstance(value, TieredPrices):
+def _price_above(value: float | Tiered | None, above: int) -> float | None:
+    if isinstance(value, Tiered):
         reached = [tier for tier in value.tiers if tier.start <= above]
-        return float(max(reached, key=lambda tier: tier.start).price if reached else value.base)
-    return None if value is None else float(value)
+        return max(reached, key=lambda tier: tier.start).price if reached else value.base
+    return value
 
 
-def _find(model: str) -> ModelInfo | None:
-    provider, name = split_provider(model)
-    own = _models_of(_PROVIDER_ALIASES.get(provider or "", provider or ""))
-    if found := own.get(plain(name)):
+def _find(model: str) -> Model | None:
+    if not _may_be_listed(model):
+        return None
+    provider, name = names.split_provider(model)
+    seller = (provider or "").lower()
+    seller = _PROVIDER_ALIASES.get(seller, seller)
+    bare_names = names.bare_names(model)
+    if region := names.bedrock_region(model) or ("regional" if seller == "aws" else None):
+        for bare in bare_names:
+            if found := _on_bedrock(region).get(bare):
+                return found
+    if seller != "aws" and (found := _by_name(seller).get(names.plain(name))):
         return found
-    tables = (own, *map(_models_of, MAKERS)) if provider in MAKERS else (*map(_models_of, MAKERS), own)
-    return next((table[bare] for bare in bare_names(model) for table in tables if bare in table), None)
+    sellers = (seller, *MAKERS) if seller in MAKERS else (*MAKERS, seller)
+    exact = (_by_name(seller).get(bare) for bare in bare_names for seller in sellers)
+    variants = (_with_other_ending(names.own_name(model).lower(), seller) for seller in sellers)
+    return next(filter(None, exact), None) or next(filter(None, variants), None)
+
+
+def _may_be_listed(model: str) -> bool:
+    return len(model) <= _MAX_NAME_LENGTH and not names.runs_locally(model)
+
+
+def _with_other_ending(name: str, seller: str) -> Model | None:
+    """A listed name with an ending, such as `-customtools`, that the list's own pattern takes for the same model."""
+    spelled = names.plain(name)
+    for cut in reversed([separator.start() for separator in re.finditer("[-:]", spelled)]):
+        if listed := _by_name(seller).get(spelled[:cut]):
+            is_same = listed.match.matches(name) and not re.search(_OTHER_MODEL, spelled[cut:])
+            return listed if is_same else None
+    return None
 
 
 @cache
-def _models_of(provider: str) -> dict[str, ModelInfo]:
-    """The library's own patterns match too much, so each counts only as the name that it spells."""
-    models = [model for entry in providers if entry.id == provider for model in entry.models]
-    table = {plain(name).rstrip("-@"): model for model in reversed(models) for name in _spellings(model.match)}
-    return table | {plain(model.id): model for model in models}
+def _by_name(seller: str) -> dict[str, Model]:
+    """The list's own patterns match too much, so each counts only as the name that it spells."""
+    models = models_of(seller)
+    table = {names.plain(name).rstrip("-@"): model for model in reversed(models) for name in model.match.spellings()}
+    return table | {names.plain(model.id): model for model in models}
 
 
-def _spellings(clause: Any) -> Iterator[str]:
-    for inner in getattr(clause, "or_", None) or getattr(clause, "and_", None) or ():
-        yield from _spellings(inner)
-    yield from filter(None, (getattr(clause, field, None) for field in ("equals", "starts_with", "contains")))
+@cache
+def _on_bedrock(region: str) -> dict[str, Model]:
+    models = [model for model in models_of("aws") if (names.bedrock_region(model.id) or "regional") == region]
+    return {bare: model for model in models for bare in names.bare_names(model.id)}
+
+
+def _newest_relative(model: str) -> str | None:
+    """Of those with the same words in their name; else with fewer of its words; else with its first word."""
+    if not _may_be_listed(model) or ":" in names.own_name(model):
+        return None
+    words, version = names.family_of(model)
+    if not words or not version:
+        return None
+    brand = {name: family for name, family in _families().items() if family.words[0] == words[0]}
+    beginnings = [words, *(words[:length] for length in range(len(words) - 1, 1, -1))]
+    kinds = ([name for name, family in brand.items() if family.words == beginning] for beginning in beginnings)
+    relatives = next(filter(None, kinds), list(brand))
+    return max(relatives, key=lambda name: brand[name].version, default=None)
+
+
+@cache
+def _families() -> dict[str, names.Family]:
+    priced = [model for maker in MAKERS for model in models_of(maker) if model.prices_at(0, {}).get("input_mtok")]
+    families = {model.id: names.family_of(model.id) for model in priced}
+    return {name: family for name, family in families.items() if family.words and family.version}

@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
-import importlib
 import os
 import zlib
 from collections.abc import Mapping
 from importlib.machinery import PathFinder
+from typing import Any
 
 import msgspec
 
 from usagetop.readers.io.files import stamp
 from usagetop.readers.ledger import Call
-from usagetop.store.disk.cache import Index
 from usagetop.store.pricing.names import bare_names, plain
-from usagetop.store.pricing.rates import Override, Rates, Schedule
+from usagetop.store.pricing.rates import ModelFacts, Override, Rates, Schedule
 
-_Table = dict[tuple[str, str], Schedule | None]
 _KEY = "prices"
+
+
+class _Known(msgspec.Struct):
+    version: int
+    schedules: dict[tuple[str, str], Schedule | None]
+    facts: dict[str, ModelFacts]
 
 
 def _list_version() -> tuple[int, ...]:
@@ -26,13 +30,14 @@ def _list_version() -> tuple[int, ...]:
 
 
 class Prices:
-    def __init__(self, index: Index, overrides: Mapping[str, Override]) -> None:
-        self._index = index
+    def __init__(self, memory: Any, overrides: Mapping[str, Override]) -> None:
+        self._memory = memory
         self._overrides = {plain(name): prices for name, prices in overrides.items()}
         self.version = zlib.crc32(msgspec.msgpack.encode([_list_version(), sorted(self._overrides.items())]))
-        self._schedules: _Table = {}
+        self._schedules: dict[tuple[str, str], Schedule | None] = {}
+        self._facts: dict[str, ModelFacts] = {}
         self._news = b""
-        self._learn(index.get(_KEY))
+        self._learn(memory.get(_KEY))
 
     def take_news(self) -> bytes:
         """What was looked up since the last call, for a worker to hand back."""
@@ -47,7 +52,9 @@ class Prices:
     def warm_up(self) -> None:
         """Load the price list now, if it is sure to be needed."""
         if not self._schedules:
-            importlib.import_module("usagetop.store.pricing.price_list")
+            from usagetop.store.pricing.listing import load
+
+            load()
 
     def rates(self, call: Call) -> Rates | None:
         try:
@@ -69,10 +76,27 @@ class Prices:
             return call.stored_cost or None
         return self.cost(call) if call.stored_cost is None else call.stored_cost
 
+    def window(self, model: str) -> int | None:
+        """The listed context window."""
+        return self._facts_of(model).window
+
+    def stand_in(self, model: str) -> str | None:
+        """For a model without a price, the newest of its family that has one."""
+        return None if self._schedule(model, "") else self._facts_of(model).stand_in
+
+    def estimate(self, call: Call) -> float | None:
+        """The call at its stand-in's rates. Good enough to raise an alarm, but never a reported cost."""
+        stand_in = self.stand_in(call.priced_as or call.model)
+        schedule = self._schedule(stand_in, call.variant) if stand_in else None
+        return schedule.rates(call).cost(call) if schedule else None
+
+    def _schedule(self, model: str, variant: str) -> Schedule | None:
+        key = (model, variant)
+        return self._schedules[key] if key in self._schedules else self._look_up(model, variant)
+
     def _look_up(self, model: str, variant: str) -> Schedule | None:
-        own = next(
-            (self._overrides[name] for name in (plain(model), *bare_names(model)) if name in self._overrides), None
-        )
+        spellings = (plain(model), *bare_names(model))
+        own = next((self._overrides[name] for name in spellings if name in self._overrides), None)
         if own:
             schedule: Schedule | None = Schedule([[[own.rates()]]], constant=own.rates())
         else:
@@ -83,11 +107,24 @@ class Prices:
         self._news = self._remember()
         return schedule
 
+    def _facts_of(self, model: str) -> ModelFacts:
+        if model not in self._facts:
+            from usagetop.store.pricing.price_list import facts_of
+
+            self._facts[model] = facts_of(model)
+            self._news = self._remember()
+        return self._facts[model]
+
     def _learn(self, stored: bytes | None) -> None:
-        if stored:
-            version, schedules = msgspec.msgpack.decode(stored, type=tuple[int, _Table])
-            self._schedules.update(schedules if version == self.version else {})
+        try:
+            known = msgspec.msgpack.decode(stored or b"", type=_Known)
+        except msgspec.DecodeError:
+            return
+        if known.version == self.version:
+            self._schedules.update(known.schedules)
+            self._facts.update(known.facts)
 
     def _remember(self) -> bytes:
-        self._index.put(_KEY, stored := msgspec.msgpack.encode((self.version, self._schedules)))
+        stored = msgspec.msgpack.encode(_Known(self.version, self._schedules, self._facts))
+        (getattr(self._memory, "put", None) or self._memory.__setitem__)(_KEY, stored)
         return stored

@@ -63,6 +63,11 @@ class Schedule(Struct, frozen=True, array_like=True):
         return rates
 
 
+class ModelFacts(Struct, frozen=True, array_like=True):
+    window: int | None = None
+    stand_in: str | None = None  # for a model that is not listed: the newest of its family that is
+
+
 class Override(Struct, frozen=True, forbid_unknown_fields=True):
     """The user's own prices for a model, in dollars a million tokens."""
 
