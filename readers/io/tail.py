@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import codecs
-import os
 import re
 import sys
 import time
@@ -12,7 +11,7 @@ from collections.abc import Callable
 from typing import BinaryIO, TypeVar, cast
 
 from usagetop.readers.base import Reading
-from usagetop.readers.io.files import open_regular, stamp_of
+from usagetop.readers.io.files import open_regular, stamp_of, status_of
 from usagetop.readers.io.jsonl import LineLedger
 from usagetop.readers.io.long_line import MAX_LINE_BYTES, MAX_SKELETON_BYTES, read_long_line
 from usagetop.readers.ledger import Gap, Ledger
@@ -22,30 +21,56 @@ L = TypeVar("L", bound=LineLedger)
 STEP_BYTES = 64 << 20  # of one file in one pass, so that a vast file starves no other
 BLOCK_BYTES = 256 << 10
 LONG_LINE_BYTES = 4 << 20
-_STRIDE_BYTES = 16 << 20  # also the slack for timestamps that are out of order
 _CHECKED_BYTES = 4 << 10
 _INDENTED = re.compile(rb"(?:\r?\n)?\{\r?\n(?:[ \t]|\Z)")  # records that went through `jq .` span lines
 _TOO_LONG = f"a line is past the limit of {MAX_LINE_BYTES >> 30} GiB, or {MAX_SKELETON_BYTES >> 20} MiB of structure"
 
 
 def follow(path: str, earlier: Ledger | None, fresh: Callable[[], L], reading: Reading) -> L:
-    """Bring `earlier` up to date, or start from `fresh()` if the file did more than grow."""
-    since, deadline = reading.since, reading.deadline
+    """Bring `earlier` up to date, or start from `fresh()` if the file did more than grow.
+
+    Every file is read from its start: a title, a setting or a damaged line can be anywhere in it.
+    """
     with open_regular(path) as file:
-        status = os.fstat(file.fileno())
-        current = stamp_of(status)
         if path.endswith(".zst"):
-            return _read_compressed(file, fresh())
-        if isinstance(earlier, LineLedger) and earlier.covers_since <= since and _only_grew(file, earlier, current):
+            return _read_compressed(file, _begin(fresh, reading))
+        status = status_of(file.fileno())
+        current = stamp_of(status)
+        if (
+            isinstance(earlier, LineLedger)
+            and (reading.lean or not earlier.lean)
+            and _only_grew(file, earlier, current)
+        ):
             ledger = cast("L", earlier)
         else:
-            ledger = fresh()
-            if since > 0 and status.st_size > STEP_BYTES:
-                _skip_old_records(file, ledger, fresh, status.st_size, since)
-        ledger.backlog = not _advance(file, ledger, ledger.offset + STEP_BYTES, deadline)
+            ledger = _begin(fresh, reading)
+        if earlier is None and _read_small(file, ledger, status.st_size):
+            ledger.file_stamp = current
+            return ledger
+        first_buffer = min(BLOCK_BYTES, max(status.st_size - ledger.offset, 0) + _CHECKED_BYTES)
+        ledger.backlog = not _advance(file, ledger, ledger.offset + STEP_BYTES, reading.deadline, first_buffer)
         ledger.checksum = _checksum(file, ledger.offset)
         ledger.file_stamp = current
         return ledger
+
+
+def _begin(fresh: Callable[[], L], reading: Reading) -> L:
+    ledger = fresh()
+    ledger.lean = reading.lean and ledger.has_lean_reading
+    return ledger
+
+
+def _read_small(file: BinaryIO, ledger: LineLedger, size: int) -> bool:
+    """Most files take a single read. False, with nothing fed, if this one needs more care."""
+    if size > BLOCK_BYTES:
+        return False
+    data = file.read(size)
+    if not data.startswith(b'{"') or not data.endswith(b"\n"):
+        return False
+    ledger.feed(data)
+    ledger.offset = len(data)
+    ledger.checksum = _sum_of_ends(data[:_CHECKED_BYTES], data[-_CHECKED_BYTES:])
+    return True
 
 
 def read_all(path: str, ledger: L) -> L:
@@ -83,29 +108,34 @@ def _checksum(file: BinaryIO, end: int) -> int:
     file.seek(0)
     head = file.read(span)
     file.seek(end - span)
-    return zlib.crc32(file.read(span), zlib.crc32(head))
+    return _sum_of_ends(head, file.read(span))
 
 
-def _advance(file: BinaryIO, ledger: LineLedger, stop: int, deadline: float) -> bool:
+def _sum_of_ends(head: bytes, tail: bytes) -> int:
+    return zlib.crc32(tail, zlib.crc32(head))
+
+
+def _advance(file: BinaryIO, ledger: LineLedger, stop: int, deadline: float, first_buffer: int = BLOCK_BYTES) -> bool:
     """Feed lines until `stop` or the deadline. True if the end of the file came first."""
     file.seek(ledger.offset)
     if ledger.offset == 0:
         ledger.offset = len(codecs.BOM_UTF8) if file.read(3) == codecs.BOM_UTF8 else 0
         file.seek(ledger.offset)
-    buffer, filled = bytearray(BLOCK_BYTES), 0  # used again and again, which spares a copy of every byte
+    buffer, filled = bytearray(first_buffer), 0  # used again and again, which spares a copy of every byte
     while gained := file.readinto(memoryview(buffer)[filled:]):  # type: ignore[attr-defined]
         filled += gained
         before = ledger.offset
         while end := _end_of_records(buffer, filled):
-            ledger.feed(memoryview(buffer)[:end])
+            ledger.feed(buffer, end)
             ledger.offset += end
             buffer[: filled - end], filled = buffer[end:filled], filled - end
-        if filled > LONG_LINE_BYTES:
+        if filled >= LONG_LINE_BYTES:
             if not _take_long_line(file, ledger, bytes(buffer[:filled])):
                 return True
             filled = 0
         elif ledger.offset == before:
-            buffer = buffer + bytes(len(buffer)) if filled == len(buffer) else buffer
+            if filled == len(buffer):
+                buffer = buffer + bytes(min(filled, LONG_LINE_BYTES - filled))
             continue
         if ledger.offset >= stop or time.monotonic() > deadline:
             return not filled and not file.read(1)
@@ -132,30 +162,11 @@ def _take_long_line(file: BinaryIO, ledger: LineLedger, start: bytes) -> bool:
     elif line.skeleton is None:
         ledger.lose(line.ends, _TOO_LONG)
     else:
+        steps = ledger.thread.steps
+        known_steps = len(steps)
         ledger.feed(line.skeleton)
+        if len(steps) > known_steps and not steps[-1].size:  # its text is what the skeleton left out
+            steps[-1].size = line.length - len(line.skeleton)
     ledger.offset += line.length
     file.seek(ledger.offset)
     return True
-
-
-def _skip_old_records(file: BinaryIO, ledger: L, fresh: Callable[[], L], size: int, since: float) -> None:
-    """Read the header, then move the offset to a stride before the records reach `since`."""
-    _advance(file, ledger, BLOCK_BYTES, float("inf"))
-    for position in range(size - _STRIDE_BYTES, ledger.offset + _STRIDE_BYTES, -_STRIDE_BYTES):
-        probe = fresh()
-        probe.offset = _next_line(file, position)
-        _advance(file, probe, probe.offset + BLOCK_BYTES, float("inf"))
-        if probe.thread.times and max(probe.thread.times) < since:
-            ledger.offset = _next_line(file, position - _STRIDE_BYTES)
-            ledger.covers_since = since
-            ledger.skipped()
-            return
-
-
-def _next_line(file: BinaryIO, position: int) -> int:
-    file.seek(position)
-    while block := file.read(BLOCK_BYTES):
-        if (newline := block.find(b"\n")) >= 0:
-            return position + newline + 1
-        position += len(block)
-    return position

@@ -191,12 +191,15 @@ def test_past_a_limit_there_is_a_clear_problem(home, line, cause):
     assert document["sessions"][0]["usageStats"]["tokens24h"] == 12
 
 
-def test_a_long_old_file_is_entered_near_today(home):
-    session = home.claude(title="Long-lived")
-    old = encoded(session.reply(ago=900_000)) + encoded(session.prompt("x" * 100_000, ago=900_000))
-    session.add(*[old] * 1200).call(7)
-    store = home.store()
-    row = store.snapshot().rows[0]
-    assert (row.title, row.stats.tokens24h) == ("Long-lived", 7)
-    assert store.catalog.shelf.heads[str(session.path)].covers_since > 0
-    assert home.json("report")["totals"]["tokens"] == 1007
+def test_a_vast_file_gives_the_same_answer_before_and_after_a_report(home):
+    session = home.claude()
+    filler = [encoded(session.prompt("x" * 100_000, ago=900_000))] * 350
+    session.add(*filler, {"type": "custom-title", "customTitle": "Long-lived"}, b"junk\n")
+    session.call(9000, ago=900_000).add(*filler, session.prompt())
+    assert session.path.stat().st_size > 64 << 20
+    before = home.json()
+    (row,) = before["sessions"]
+    assert (row["title"], row["usageStats"]["contextTokens"], len(before["problems"])) == ("Long-lived", 9000, 1)
+    assert home.json("report")["totals"]["tokens"] == 9000
+    after = home.json()
+    assert (after["sessions"], after["problems"]) == (before["sessions"], before["problems"])
