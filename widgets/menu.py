@@ -37,8 +37,9 @@ class Menu(Panel):
     async def on_click(self, event: events.Click) -> None:
         x = event.x
         for choice in self._shown:
-            if (x := x - width_of(choice.line) - len(_GAP)) < 0:
-                if choice.action:
+            x -= width_of(choice.line) + len(_GAP)
+            if x < 0:
+                if choice.action and self.screen.is_active:  # the first click of two may have closed it
                     await self.screen.run_action(choice.action)
                 return
 

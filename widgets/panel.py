@@ -1,11 +1,10 @@
-"""Widgets that show lines of text."""
+"""A widget that shows a few lines of text."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from textual.geometry import Region, Size
-from textual.scroll_view import ScrollView
 from textual.strip import Strip
 from textual.widget import Widget
 
@@ -14,6 +13,13 @@ from usagetop.widgets.themes import LOOKS
 
 Draw = Callable[[int, int], list[Line]]  # for a width and a height
 MARGIN: Line = [(" ", "")]
+
+
+def refresh_changed(widget: Widget, earlier: Sequence[object], lines: Sequence[object]) -> None:
+    changed = [y for y in range(max(len(earlier), len(lines))) if earlier[y : y + 1] != lines[y : y + 1]]
+    if changed:
+        width = widget.size.width
+        widget.refresh(*(Region(0, y, width, 1) for y in changed))
 
 
 class Panel(Widget):
@@ -35,8 +41,8 @@ class Panel(Widget):
         earlier, self.lines = self.lines, self._draw(self.size.width - 2, self.size.height)
         if len(earlier) != len(self.lines):
             self._measure_again()
-        elif changed := [y for y, line in enumerate(self.lines) if line != earlier[y]]:
-            self.refresh(*(Region(0, y, self.size.width, 1) for y in changed))
+        else:
+            refresh_changed(self, earlier, self.lines)
 
     def _measure_again(self) -> None:
         self._layout_updates += 1  # Textual skips this while a layout is pending, and then keeps the old height
@@ -52,33 +58,3 @@ class Panel(Widget):
     def render_line(self, y: int) -> Strip:
         line = [*MARGIN, *self.lines[y]] if y < len(self.lines) else []
         return LOOKS[self.app.theme].paint(line, self.size.width, self._ground)
-
-
-class Page(ScrollView, can_focus=False):
-    """Scrolls. The heading of a table stays in view."""
-
-    ALLOW_SELECT = False
-    DEFAULT_CSS = "Page { height: 1fr; overflow-x: hidden; scrollbar-size-vertical: 1; scrollbar-gutter: stable; }"
-
-    def __init__(self, draw: Draw) -> None:
-        super().__init__()
-        self._draw = draw
-        self.lines: list[Line] = []
-        self.pinned = 0
-
-    def redraw(self) -> None:
-        width, height = self.scrollable_content_region.size
-        if width and (lines := self._draw(width - 1, height)) != self.lines:
-            self.lines, self.virtual_size = lines, Size(width, len(lines))
-            self.refresh()
-
-    def move(self, lines: float) -> None:
-        self.scroll_to(y=max(0, min(self.scroll_y + lines, self.max_scroll_y)), animate=False, immediate=True)
-
-    def on_resize(self) -> None:
-        self.redraw()
-
-    def render_line(self, y: int) -> Strip:
-        number = y if y < self.pinned else y + self.scroll_offset.y
-        line = [*MARGIN, *self.lines[number]] if number < len(self.lines) else []
-        return LOOKS[self.app.theme].paint(line, self.size.width)

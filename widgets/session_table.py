@@ -2,25 +2,39 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from textual import events
-from textual.geometry import Region, Size
+from textual.geometry import Size
 from textual.message import Message
+from textual.reactive import var
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
-from usagetop.store.model.rows import FLAGGED, Key, Row, Snapshot
-from usagetop.widgets.text.arrangement import Arrangement, Item
-from usagetop.widgets.text.columns import EVERY, NARROW, chosen
+from usagetop.store.model.rows import Key, Row, Snapshot
+from usagetop.widgets.panel import refresh_changed
 from usagetop.widgets.text.line import Line
-from usagetop.widgets.text.sheet import Sheet
+from usagetop.widgets.text.table.arrangement import Arrangement, Heading, Item, alerting_projects, needs_user, row_of
+from usagetop.widgets.text.table.columns import EVERY, NARROW, Column, chosen
+from usagetop.widgets.text.table.sheet import Sheet
 from usagetop.widgets.themes import LOOKS
 
 _ROOM_FOR_WIDE = 120
+_EDGES = 3  # the cursor's mark, and the scrollbar with a space before it
+
+
+class _Painted(NamedTuple):
+    line: Line
+    ground: str = "plain"
 
 
 class SessionTable(ScrollView, can_focus=False):
     ALLOW_SELECT = False
     DEFAULT_CSS = "SessionTable { height: 1fr; overflow-x: hidden; scrollbar-size: 0 1; scrollbar-gutter: stable; }"
+
+    snapshot: var[Snapshot] = var(Snapshot(0), init=False, always_update=True)
+    arrangement: var[Arrangement] = var(Arrangement(), init=False)
+    wide: var[bool | None] = var(None, init=False)  # None: as the width allows
 
     class Selected(Message):
         """The mouse moved the cursor."""
@@ -28,53 +42,43 @@ class SessionTable(ScrollView, can_focus=False):
     class Opened(Message):
         """A row was double-clicked."""
 
-    class SortChosen(Message):
-        def __init__(self, column: str) -> None:
-            super().__init__()
-            self.column = column
-
     def __init__(self) -> None:
         super().__init__()
         self.items: list[Item] = []
+        self.sessions_shown = 0
         self.cursor = 0
-        self.wide: bool | None = None  # None: as the width allows
         self._chosen: Key | None = None
         self._picked = False  # by the user; until then the cursor goes to the top when its row leaves the view
-        self._arrangement = Arrangement()
-        self._now = 0.0
-        self._many_hosts = False
         self._sheet = Sheet([], False)
-        self._drawn: list[tuple[Line, str]] = []
+        self._painted: list[_Painted] = []
 
     @property
     def selected(self) -> Row | None:
-        item = self.items[self.cursor] if self.cursor < len(self.items) else None
-        return item if isinstance(item, Row) else None
+        return row_of(self.items[self.cursor]) if self.cursor < len(self.items) else None
 
     @property
     def is_wide(self) -> bool:
-        return self.size.width >= _ROOM_FOR_WIDE if self.wide is None else self.wide
+        return self.app.size.width >= _ROOM_FOR_WIDE if self.wide is None else self.wide
 
-    @property
-    def titles(self) -> list[str]:
-        return [column.slot.title for column in self._sheet.columns]
+    def watch_snapshot(self, earlier: Snapshot, snapshot: Snapshot) -> None:
+        if snapshot.rows is earlier.rows and snapshot.alerts == earlier.alerts and earlier.progress is None:
+            self._redraw(follow=False)
+        else:
+            self._arrange(afresh=False)
 
-    def show(self, snapshot: Snapshot, arrangement: Arrangement) -> None:
-        earlier, self.items = self.cursor, arrangement.apply(snapshot.rows)
-        rearranged, self._arrangement = arrangement != self._arrangement, arrangement
-        self._now, self._many_hosts = snapshot.now, bool(snapshot.hosts)
-        kept = (n for n, item in enumerate(self.items) if isinstance(item, Row) and item.key == self._chosen)
-        number = next(kept, 0 if rearranged else earlier)
-        if not self._picked and (rearranged or self._chosen is None or number > self.size.height - 2):
-            number = 0
-        self.cursor = self._nearest_row(number, 1)
-        if self.selected and snapshot.progress is None:
-            self._chosen = self.selected.key
-        # A view of the top stays there, since that is where trouble shows up.
-        self._redraw(follow=rearranged or (self.cursor != earlier and self.scroll_offset.y > 0))
+    def watch_arrangement(self, earlier: Arrangement, arrangement: Arrangement) -> None:
+        self._picked |= arrangement.unfolded != earlier.unfolded
+        self._arrange(afresh=True)
 
-    def move(self, steps: float) -> None:
-        target = int(max(0, min(self.cursor + steps, len(self.items) - 1)))
+    def watch_wide(self) -> None:
+        self._redraw(follow=True)
+
+    def watch_scroll_y(self, old_value: float, new_value: float) -> None:
+        super().watch_scroll_y(old_value, new_value)
+        self._redraw(follow=False)
+
+    def move(self, steps: int) -> None:
+        target = max(0, min(self.cursor + steps, len(self.items) - 1))
         self.select(self._nearest_row(target, 1 if steps > 0 else -1))
 
     def slide(self, step: int) -> None:
@@ -86,13 +90,21 @@ class SessionTable(ScrollView, can_focus=False):
         self._chosen = self.selected.key if self.selected else None
         self._redraw(follow=True)
 
-    def select_flagged(self, direction: int) -> bool:
+    def select_needy(self, direction: int) -> bool:
+        """The next row that is flagged or waits for its user. False if there is none."""
         for step in range(1, len(self.items) + 1):
             number = (self.cursor + step * direction) % len(self.items)
-            if isinstance(item := self.items[number], Row) and item.rank >= FLAGGED:
+            row = row_of(self.items[number])
+            if row and needs_user(row):
                 self.select(number)
                 return True
         return False
+
+    def sort_by_next(self, step: int) -> None:
+        """Among the columns that are meant for this width, whether or not there are rows to draw."""
+        titles = [column.slot.title for column in self._columns()]
+        title = titles[(titles.index(self.arrangement.sort) + step) % len(titles)]
+        self.arrangement = self.arrangement._replace(sort=title, reverse=False)
 
     def on_resize(self) -> None:
         self._redraw(follow=True)
@@ -100,52 +112,80 @@ class SessionTable(ScrollView, can_focus=False):
     def on_click(self, event: events.Click) -> None:
         number = event.y - 1 + self.scroll_offset.y
         if event.y == 0:
-            if (index := self._sheet.layout.column_at(event.x - 1)) is not None:
-                self.post_message(self.SortChosen(self.titles[index]))
-        elif number < len(self.items) and isinstance(self.items[number], Row):
+            column = self._sheet.layout.column_at(event.x - 1)
+            if column is not None:
+                title, now = self._sheet.columns[column].slot.title, self.arrangement
+                self.arrangement = now._replace(sort=title, reverse=title == now.sort and not now.reverse)
+        elif number < len(self.items) and row_of(self.items[number]):
             self.select(number)
             self.post_message(self.Opened() if event.chain > 1 else self.Selected())
 
-    def watch_scroll_y(self, old_value: float, new_value: float) -> None:
-        super().watch_scroll_y(old_value, new_value)
-        self._redraw(follow=False)
-
     def render_line(self, y: int) -> Strip:
-        line, ground = self._drawn[y] if y < len(self._drawn) else ([], "plain")
+        line, ground = self._painted[y] if y < len(self._painted) else _Painted([])
         return LOOKS[self.app.theme].paint(line, self.size.width, ground)
+
+    def _columns(self) -> list[Column]:
+        return chosen(EVERY if self.is_wide else NARROW, bool(self.snapshot.hosts), self.arrangement.sort)
+
+    def _arrange(self, afresh: bool) -> None:
+        """The cursor stays on its session."""
+        snapshot, earlier = self.snapshot, self.cursor
+        alerting = alerting_projects(snapshot.rows, snapshot.alerts)
+        kept = self.arrangement.kept(snapshot.rows, alerting)
+        self.items, self.sessions_shown = self.arrangement.items(kept, alerting), len(kept)
+        number = self._place_of(self._chosen)
+        if number is None:
+            number = 0 if afresh else earlier
+        if not self._picked and (afresh or self._chosen is None or number > self.size.height - 2):
+            number = 0
+        self.cursor = self._nearest_row(number, 1)
+        if self.selected and snapshot.progress is None:
+            self._chosen = self.selected.key
+        # A view of the top stays there, since that is where trouble shows up.
+        self._redraw(follow=afresh or (self.cursor != earlier and self.scroll_offset.y > 0))
+
+    def _place_of(self, key: Key | None) -> int | None:
+        if key is None:
+            return None
+        _, _, session = key
+        for number, item in enumerate(self.items):
+            row = item.alerting if isinstance(item, Heading) else item
+            if row is not None and row.id == session and row.key == key:
+                return number
+        return None
 
     def _nearest_row(self, number: int, direction: int) -> int:
         """Headings are stepped over."""
         number = min(number, len(self.items) - 1)
-        if number < 0 or isinstance(self.items[number], Row):
+        if number < 0 or row_of(self.items[number]):
             return max(number, 0)
         return number + (direction if number else 1)
 
     def _redraw(self, follow: bool) -> None:
-        width, height = self.size.width - 1, self.size.height  # less the scrollbar
+        width, height = self.size.width - _EDGES, self.size.height
         if width <= 0 or height <= 0:
             return
-        columns = chosen(EVERY if self.is_wide else NARROW, self._many_hosts, self._arrangement.sort)
+        columns = self._columns()
         if (columns, bool(self.wide)) != (self._sheet.columns, self._sheet.scrolls):
             self._sheet = Sheet(columns, scrolls=bool(self.wide))
         top = min(self.scroll_offset.y, max(0, len(self.items) + 1 - height))
         if follow:
-            above = self.cursor - (self.cursor > 0 and not isinstance(self.items[self.cursor - 1], Row))
-            top = max(min(top, above), self.cursor + 2 - height)
-        sheet, in_view = self._sheet, self.items[top : top + height - 1]
-        sheet.fit_to(in_view, self._now, width - 1, self._arrangement)
+            is_under_a_heading = self.cursor > 0 and isinstance(self.items[self.cursor - 1], Heading)
+            top = max(min(top, self.cursor - is_under_a_heading), self.cursor + 2 - height)
+        in_view = self.items[top : top + height - 1]
+        self._sheet.fit_to(in_view, self.snapshot.now, width, self.arrangement)
         self.virtual_size = Size(width, len(self.items) + 1)
-        drawn = [([(" ", ""), *sheet.heading(self._arrangement)], "plain")]
-        for number, item in enumerate(in_view, top):
-            mark, ground = (
-                ("▌", "cursor") if number == self.cursor else (" ", "plain" if isinstance(item, Row) else "bar")
-            )
-            drawn.append(([(mark, "accent"), *sheet.line(item)], ground))
+        painted = [_Painted([(" ", ""), *self._sheet.heading()])]
+        painted += [self._paint(item, number == self.cursor) for number, item in enumerate(in_view, top)]
         if not self.items:
-            drawn += [([], "plain"), ([("  No session matches. Esc shows them all again.", "dim")], "plain")]
-        earlier, self._drawn = self._drawn, drawn
-        changed = [y for y in range(max(len(drawn), len(earlier))) if drawn[y : y + 1] != earlier[y : y + 1]]
-        if changed:
-            self.refresh(*(Region(0, y, width + 1, 1) for y in changed))
+            painted += [_Painted([]), _Painted([("  No session matches. Esc shows them all again.", "dim")])]
+        earlier, self._painted = self._painted, painted
+        refresh_changed(self, earlier, painted)
         if top != self.scroll_offset.y:
             self.scroll_target_y = self.scroll_y = top
+
+    def _paint(self, item: Item, is_selected: bool) -> _Painted:
+        line = self._sheet.line(item)
+        if is_selected:
+            return _Painted([("▌", "accent"), *line], "cursor")
+        return _Painted([(" ", ""), *line], "bar" if isinstance(item, Heading) else "plain")

@@ -15,15 +15,26 @@ from usagetop.widgets.text.line import Line
 
 class Look(NamedTuple):
     theme: Theme
-    roles: dict[str, Style]
-    grounds: dict[str, Style]  # of a whole line: plain, bar or cursor
+    styles: dict[str, dict[str, Style]]  # by the ground of a whole line (plain, bar or cursor), then by role
 
     def paint(self, line: Line, width: int, ground: str = "plain") -> Strip:
-        base = self.grounds[ground]
-        # In reverse video a coloured word would become a coloured block.
-        roles = {} if base.reverse else self.roles
-        segments = [Segment(printable(text), base + roles[role] if role in roles else base) for text, role in line]
-        return Strip(segments).adjust_cell_length(width, base)
+        styles = self.styles[ground]
+        plain = styles[""]
+        segments: list[Segment] = []
+        for text, role in line:
+            style = styles.get(role, plain)
+            # Each segment costs Textual much, so spaces join the text before them unless that has a ground of its own.
+            if segments and (style is segments[-1].style or _is_gap(text, style, segments[-1], plain)):
+                segments[-1] = Segment(segments[-1].text + printable(text), segments[-1].style)
+            elif text:
+                segments.append(Segment(printable(text), style))
+        return Strip(segments).adjust_cell_length(width, plain)
+
+
+def _is_gap(text: str, style: Style, before: Segment, plain: Style) -> bool:
+    if style is not plain or before.style is None or not text.isspace():
+        return False
+    return before.style.bgcolor == plain.bgcolor and before.style.reverse == plain.reverse
 
 
 def _coloured(name: str, dark: bool, **colours: str) -> Look:
@@ -47,7 +58,7 @@ def _coloured(name: str, dark: bool, **colours: str) -> Look:
         variables={"scrollbar": colours["rule"], "scrollbar-background": ground},
     )
     grounds = {"plain": ground, "bar": bar, "cursor": colours["cursor"]}
-    return Look(theme, _parsed(roles), _parsed({key: f"{text} on {colour}" for key, colour in grounds.items()}))
+    return _look(theme, roles, {key: f"{text} on {colour}" for key, colour in grounds.items()})
 
 
 def _terminal() -> Look:
@@ -57,11 +68,17 @@ def _terminal() -> Look:
     roles |= {"accent": "cyan", "key": "bold cyan", "good": "green", "waiting": "bold magenta", "warn": "bold yellow"}
     roles |= {"critical": "bold red", "banner": "bold reverse", "tab": "bold reverse"}
     plain = "default on default"
-    return Look(theme, _parsed(roles), _parsed({"plain": plain, "bar": plain, "cursor": f"reverse {plain}"}))
+    return _look(theme, roles, {"plain": plain, "bar": plain, "cursor": f"reverse {plain}"})
 
 
-def _parsed(styles: dict[str, str]) -> dict[str, Style]:
-    return {name: Style.parse(style) for name, style in styles.items()}
+def _look(theme: Theme, roles: dict[str, str], grounds: dict[str, str]) -> Look:
+    styles = {}
+    for ground, spelled in grounds.items():
+        base = Style.parse(spelled)
+        # In reverse video a coloured word would become a coloured block.
+        on_it = {} if base.reverse else {role: base + Style.parse(style) for role, style in roles.items()}
+        styles[ground] = {"": base, **on_it}
+    return Look(theme, styles)
 
 
 LOOKS = {

@@ -45,6 +45,15 @@ def dollars(amount: float | None, floor: bool = False) -> str:
     return f"{'≥' if floor else ''}${digits}"
 
 
+def rough_dollars(amount: float) -> str:
+    """For an estimate, whose cents would claim too much."""
+    return f"${amount:,.0f}" if amount >= 9.5 else dollars(amount)
+
+
+def growth(count: int) -> str:
+    return f"{'-' if count < 0 else '+'}{tokens(abs(count))}"
+
+
 def number(count: int | None) -> str:
     return UNKNOWN if count is None else str(count)
 
@@ -61,6 +70,12 @@ def span(seconds: float) -> str:
     return f"{int(seconds // 86400)}d"
 
 
+def nearest_span(seconds: float) -> str:
+    """For a time to come: what is an hour short of a week is 7d, not 6d."""
+    half_a_unit = 30 if seconds < 3600 else 1800 if seconds < 48 * 3600 else 43_200
+    return span(max(seconds + half_a_unit, 60))
+
+
 def age(moment: float | None, now: float) -> str:
     """To the minute, so that a quiet screen has nothing to redraw."""
     if moment is None:
@@ -73,6 +88,13 @@ def clock(moment: float, pattern: str = "%H:%M") -> str:
         return time.strftime(pattern, time.localtime(moment))
     except (OverflowError, OSError, ValueError):
         return UNKNOWN
+
+
+def moment(when: float, now: float) -> str:
+    """With as much of the date as tells it from today."""
+    if clock(when, "%Y %j") == clock(now, "%Y %j"):
+        return clock(when)
+    return clock(when, "%a %H:%M" if abs(when - now) < 6 * 86400 else "%b %d %H:%M")
 
 
 def iso(moment: float) -> str:

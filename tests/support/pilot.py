@@ -4,6 +4,8 @@ import asyncio
 import time
 from contextlib import asynccontextmanager
 
+from textual.events import Key
+from textual.keys import _character_to_key
 from textual.widgets._toast import Toast
 
 from usagetop.app.arguments import parse
@@ -30,6 +32,16 @@ class User:
     @property
     def toasts(self):
         return [toast.render().plain for toast in self.app.screen.query(Toast)]
+
+    @property
+    def newest(self):
+        """The present as the store last published it, whatever is shown."""
+        return self.app._newest[True]
+
+    def type_at_once(self, *keys):
+        """As a terminal delivers fast typing: with no pause in which the screen could catch up."""
+        for key in keys:
+            self.app.post_message(Key(key, None) if len(key) > 1 else Key(_character_to_key(key), key))
 
     def order(self, *names):
         """Those that are in the table, from the top."""

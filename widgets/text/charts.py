@@ -10,18 +10,23 @@ from usagetop.store.model import words
 from usagetop.widgets.text.line import Line
 
 AXIS_WIDTH = 7
+_SHARE_WIDTH = 20
 _BLOCKS = " ▁▂▃▄▅▆▇█"
 
 
 def sparkline(values: Sequence[float], top: float | None = None) -> Line:
     top = max(top or 0, *values, 0)
-    cells = ((_BLOCKS[max(1, round(value / top * 7))], "accent") if value > 0 else ("▁", "rule") for value in values)
-    return _merged(list(cells))
+    cells = [(_BLOCKS[max(1, round(value / top * 7))], "accent") if value > 0 else ("▁", "rule") for value in values]
+    return _merged(cells)
 
 
 def meter(share: float, width: int, role: str = "accent") -> Line:
     filled = min(width, math.ceil(max(share, 0) * width - 0.25))
     return [("━" * filled, role), ("─" * (width - filled), "rule")]
+
+
+def share_meter(share: float) -> Line:
+    return [(f"{share:4.0%} ", ""), *meter(share, _SHARE_WIDTH)]
 
 
 def bars(
@@ -38,7 +43,8 @@ def bars(
     for row in reversed(range(height)):
         eighths = (0 if not value else max(1, round(value / top * height * 8)) - row * 8 for value in values)
         cells = [(_BLOCKS[max(0, min(8, amount))], "accent") for amount in eighths]
-        if names := [name for level, name in levels if min(height - 1, int(level / top * height)) == row]:
+        names = [name for level, name in levels if min(height - 1, int(level / top * height)) == row]
+        if names:
             text = f"╌ {', '.join(names)} ".ljust(len(cells), "╌")
             clear = len(text.rstrip("╌"))
             cells = [(text[x], "warn") if cell[0] == " " or x < clear else cell for x, cell in enumerate(cells)]
@@ -47,7 +53,8 @@ def bars(
         lines.append([(label.rjust(AXIS_WIDTH - 1), "dim"), ("┤" if labelled else "│", "rule"), *_merged(cells)])
     axis, labels = [("─", "rule")] * len(values), ""
     for column in range(len(values)):
-        if column >= len(labels) and (name := name_column(column)) and column + len(name) <= len(values):
+        name = name_column(column) if column >= len(labels) else None
+        if name and column + len(name) <= len(values):
             labels = f"{labels.ljust(column)}{name}   "
             axis[column] = ("┬", "rule")
     for column in marks:

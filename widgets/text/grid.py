@@ -8,6 +8,7 @@ from typing import NamedTuple
 from usagetop.widgets.text.line import Line, fit, width_of
 
 UNLIMITED = 10_000
+_NARROWEST = 4  # to which text is cut when even its least width has no room
 
 
 class Slot(NamedTuple):
@@ -20,43 +21,64 @@ class Slot(NamedTuple):
     least: int | None = None  # set on text that may be cut to this width
 
 
+class Place(NamedTuple):
+    """A column that is shown."""
+
+    column: int  # the number of its slot
+    width: int
+    right: bool
+
+
 class Layout(NamedTuple):
-    columns: list[tuple[int, int, bool]]  # the index, width and side of each that is shown
+    places: list[Place]
     gap: int
 
     def line(self, cells: Sequence[Line]) -> Line:
         """`cells` holds only the columns that are shown."""
         line: Line = []
-        for cell, (_, width, right) in zip(cells, self.columns, strict=True):
-            line += [(" " * self.gap, ""), *fit(cell, width, right)] if line else fit(cell, width, right)
+        gap = (" " * self.gap, "")
+        for cell, place in zip(cells, self.places, strict=True):
+            if line:
+                line.append(gap)
+            line += fit(cell, place.width, place.right)
         return line
 
     def column_at(self, x: int) -> int | None:
-        for index, width, _ in self.columns:
-            if (x := x - width - self.gap) < 0:
-                return index
+        for place in self.places:
+            x -= place.width + self.gap
+            if x < 0:
+                return place.column
         return None
 
 
 def lay_out(slots: Sequence[Slot], width: int, fill: str = "") -> Layout:
     """The column titled `fill` takes the room that is left."""
-    least = {index: min(slot.width, slot.least or slot.width) for index, slot in enumerate(slots)}
-    for index in sorted((index for index in least if slots[index].priority), key=lambda index: -slots[index].priority):
-        if sum(least.values()) + len(least) - 1 > width:
-            del least[index]
-    spare = width - sum(least.values()) - (len(least) - 1)
-    gap = 2 if spare >= 2 * len(least) + 4 or spare >= len(least) + sum(slots[i].width - least[i] for i in least) else 1
-    spare -= (gap - 1) * (len(least) - 1)
-    for index in least:
+    sizes = {index: min(slot.width, slot.least or slot.width) for index, slot in enumerate(slots)}
+
+    def room_left() -> int:
+        return width - sum(sizes.values()) - (len(sizes) - 1)
+
+    droppable = [index for index, slot in enumerate(slots) if slot.priority]
+    for index in sorted(droppable, key=lambda index: -slots[index].priority):
+        if room_left() < 0:
+            del sizes[index]
+    spare = room_left()
+    cut_off = sum(slots[index].width - size for index, size in sizes.items())
+    is_roomy = spare >= len(sizes) + min(cut_off, len(sizes) + 4)
+    gap = 2 if is_roomy else 1
+    spare -= (gap - 1) * (len(sizes) - 1)
+    for index, size in sizes.items():
         if slots[index].least is not None:
-            gained = max(min(spare, slots[index].width - least[index]), min(4, least[index]) - least[index])
-            least[index] += gained
-            spare -= gained
-    if filling := [index for index in least if slots[index].title == fill and spare > 0]:
-        padded = sorted(least, key=lambda index: slots[index].right)[: spare if gap == 1 else 0]
-        least.update({index: least[index] + 1 for index in padded})
-        least[filling[0]] += spare - len(padded)
-    return Layout([(index, size, slots[index].right) for index, size in least.items()], gap)
+            sizes[index] = max(min(size + spare, slots[index].width), min(_NARROWEST, size))
+            spare -= sizes[index] - size
+    filling = next((index for index in sizes if slots[index].title == fill), None)
+    if filling is not None and spare > 0:
+        # Too little for wide gaps everywhere still parts the columns of text.
+        padded = [] if is_roomy else sorted(sizes, key=lambda index: slots[index].right)[:spare]
+        for index in padded:
+            sizes[index] += 1
+        sizes[filling] += spare - len(padded)
+    return Layout([Place(index, size, slots[index].right) for index, size in sizes.items()], gap)
 
 
 def grid(slots: Sequence[Slot], rows: Sequence[Sequence[Line]], width: int) -> list[Line]:
@@ -67,4 +89,4 @@ def grid(slots: Sequence[Slot], rows: Sequence[Sequence[Line]], width: int) -> l
         sized.append(slot._replace(width=min(needed, slot.width or needed)))
     layout = lay_out(sized, width)
     heading: list[Line] = [[(slot.title, "head")] for slot in slots]
-    return [layout.line([row[index] for index, _, _ in layout.columns]) for row in (heading, *rows)]
+    return [layout.line([row[place.column] for place in layout.places]) for row in (heading, *rows)]

@@ -10,6 +10,7 @@ from usagetop.widgets.text.line import Line, clip, ends, join, most_of, width_of
 
 _MOST_NOTES = 2  # of each kind
 _QUIET_SLOT_DOLLARS = 1
+_GAP = ("   ", "")
 
 
 def summary(snapshot: Snapshot, totals: Totals, mode: Line, width: int) -> list[Line]:
@@ -37,11 +38,10 @@ def notes(snapshot: Snapshot, view: list[str], width: int) -> list[Line]:
     """Lines that are there only while they have something to say."""
     lines: list[Line] = []
     for part in overview.plan_limits(snapshot):
-        if lines and width_of(joined := join([lines[-1], part], ("   ", ""))) <= width:
-            lines[-1] = joined
+        if lines and width_of(lines[-1]) + width_of([_GAP, *part]) <= width:
+            lines[-1] = [*lines[-1], _GAP, *part]
         elif len(lines) < _MOST_NOTES:
             lines.append(part)
-    lines += _few([[*badge, *text] for badge, text in overview.project_alerts(snapshot)])
     lines += _few(overview.lost_hosts(snapshot))
     state: list[Line] = [[(text, "accent")] for text in view]
     if not snapshot.live:

@@ -29,7 +29,10 @@ ROLES = {
 
 
 def width_of(line: Line) -> int:
-    return sum(len(text) if text.isascii() else cell_len(text) for text, _ in line)
+    width = 0
+    for text, _ in line:
+        width += len(text) if text.isascii() else cell_len(text)
+    return width
 
 
 def plain(line: Line) -> str:
@@ -76,7 +79,8 @@ def join(parts: Iterable[Line], separator: Span = DOT) -> Line:
 def most_of(parts: Sequence[Line], width: int, separator: Span = DOT) -> Line:
     """Drops parts from the end, so that no figure is ever cut."""
     for count in range(len(parts), 1, -1):
-        if width_of(line := join(parts[:count], separator)) <= width:
+        line = join(parts[:count], separator)
+        if width_of(line) <= width:
             return line
     return clip(join(parts[:1]), width)
 

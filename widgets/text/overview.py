@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from usagetop.store.model import words
-from usagetop.store.model.rows import FLAGGED, Limit, Problem, Snapshot, Totals, short_id, total
-from usagetop.widgets.text.columns import MARKS, SHORT, WIDE, chosen, session_table, summed, summed_cost
+from usagetop.store.model.rows import FLAGGED, Limit, Problem, Row, Snapshot, Totals, total
+from usagetop.widgets.text import doing, verdict
+from usagetop.widgets.text.figures import MARKS, summed, summed_cost
 from usagetop.widgets.text.line import Line, join, wrap
+from usagetop.widgets.text.table.columns import printed_table
 
-_HIGH_PERCENT, _FULL_PERCENT = 80, 95
+_HIGH_PERCENT, _FULL_PERCENT = 90, 98
+_WAITING_NAMED = 5
 
 
 def counts(totals: Totals) -> list[Line]:
@@ -23,7 +26,7 @@ def counts(totals: Totals) -> list[Line]:
     if totals.stale:
         parts.append([(f"{totals.stale} stale, not in the sums", "warn")])
     if totals.subagents_live:
-        parts.append([(f"{summed(totals, totals.subagents_live)} subagents live", "")])
+        parts.append([(summed(totals, totals.subagents_live, lambda n: words.counted(n, "subagent")) + " live", "")])
     return parts
 
 
@@ -36,36 +39,43 @@ def spend(totals: Totals) -> list[Line]:
 
 
 def plan_limits(snapshot: Snapshot) -> list[Line]:
-    """One part an account."""
-    accounts: dict[tuple[str, str, str], list[Limit]] = {}
+    """One part an account, the fullest first."""
+    accounts: dict[str, list[Limit]] = {}
     for limit in snapshot.limits:
-        accounts.setdefault((limit.host, limit.harness, limit.name), []).append(limit)
+        accounts.setdefault(_account_name(limit, snapshot), []).append(limit)
     parts = []
-    for (host, harness, name), limits in accounts.items():
-        label = " ".join(dict.fromkeys([*([host] if snapshot.hosts else []), harness, name]))
+    for name, limits in sorted(accounts.items(), key=lambda entry: -max(limit.used_percent for limit in entry[1])):
         age = words.age(max(limit.read_at for limit in limits), snapshot.now)
-        windows = join((_window(limit, snapshot.now) for limit in limits), (", ", "dim"))
-        parts.append([(f"{label} ", "dim"), *windows, (" (just read)" if age == "now" else f" ({age} ago)", "dim")])
+        windows = join((_window(limit, snapshot.now) for limit in limits), (" · ", "dim"))
+        parts.append([(f"{name} ", "dim"), *windows, ("" if age == "now" else f" ({age} ago)", "dim")])
     return parts
+
+
+def _account_name(limit: Limit, snapshot: Snapshot) -> str:
+    """With only as much as tells it from the others."""
+    accounts = {
+        other.account for other in snapshot.limits if (other.host, other.harness) == (limit.host, limit.harness)
+    }
+    names = [
+        limit.host if snapshot.hosts else "",
+        limit.harness,
+        limit.account if len(accounts) > 1 else "",
+        limit.name,
+    ]
+    return " ".join(dict.fromkeys(filter(None, names)))
 
 
 def _window(limit: Limit, now: float) -> Line:
     name = "week" if limit.window_minutes == 7 * 24 * 60 else words.span(limit.window_minutes * 60)
-    role = "critical" if limit.used_percent >= _FULL_PERCENT else "warn" if limit.used_percent >= _HIGH_PERCENT else ""
+    role = ""
+    if limit.used_percent >= _HIGH_PERCENT:
+        role = "critical" if limit.used_percent >= _FULL_PERCENT else "warn"
     line = [(f"{name} ", "dim"), (f"{limit.used_percent:.0f}%", role)]
-    if limit.resets_at:
-        line.append(
-            (words.clock(limit.resets_at, " to %H:%M" if limit.resets_at - now < 86400 else " to %a %H:%M"), "dim")
-        )
+    if limit.full_at:
+        line.append((f", full at about {words.moment(limit.full_at, now)} at this pace", role))
+    if limit.resets_at and limit.resets_at > now:
+        line.append((f", resets in {words.nearest_span(limit.resets_at - now)}", "dim"))
     return line
-
-
-def project_alerts(snapshot: Snapshot) -> list[tuple[Line, Line]]:
-    """The badge, and what follows it."""
-    return [
-        ([(f"{MARKS[alert.level]} {alert.badge} ", alert.level)], [(f"{alert.message} ", ""), (alert.action, "dim")])
-        for alert in snapshot.alerts
-    ]
 
 
 def lost_hosts(snapshot: Snapshot) -> list[Line]:
@@ -80,12 +90,17 @@ def lost_hosts(snapshot: Snapshot) -> list[Line]:
 
 
 def nothing_found(snapshot: Snapshot, settings_path: str, width: int) -> list[Line]:
-    lines: list[Line] = [[("No sessions in the last 24 hours. These folders were tried:", "bold")], []]
-    for folder in snapshot.folders:
-        where = [(folder.path, "" if folder.exists else "dim"), ("" if folder.exists else " (not there)", "dim")]
-        lines += wrap(where, width, [(f"  {folder.harness:<10}", "accent")])
+    found = [folder for folder in snapshot.folders if folder.exists]
+    installed = {folder.harness for folder in found}
+    missing = dict.fromkeys(folder.harness for folder in snapshot.folders if folder.harness not in installed)
+    heading = "No sessions in the last 24 hours." + (" These folders were tried:" if found else "")
+    lines: list[Line] = [[(heading, "bold")], []]
+    for folder in found:
+        lines += wrap([(folder.path, "")], width, [(f"  {folder.harness:<10}", "accent")])
+    if missing:
+        lines += wrap([(f"No folder of {', '.join(missing)}.", "dim")], width, [("  " if found else "", "")])
     advice = f"To read another folder, pass --home DIR, or list it under [roots] in {settings_path}."
-    return [*lines, [], *wrap([(advice, "")], width)]
+    return [*lines, [], *wrap([(f"`usagetop doctor` lists every place that was tried. {advice}", "")], width)]
 
 
 def problem_list(problems: Sequence[Problem], width: int) -> list[Line]:
@@ -98,20 +113,28 @@ def problem_list(problems: Sequence[Problem], width: int) -> list[Line]:
 
 def snapshot_lines(snapshot: Snapshot, wide: bool, settings_path: str, width: int) -> list[Line]:
     """What `--once` prints."""
-    if not snapshot.rows:
-        return [
-            *(nothing_found(snapshot, settings_path, width) if snapshot.progress is None else ()),
-            *lost_hosts(snapshot),
-        ]
-    totals, columns = total(snapshot.rows), chosen(WIDE if wide else SHORT, bool(snapshot.hosts))
-    lines = [*session_table(snapshot.rows, columns, snapshot.now, width), []]
-    lines += wrap(join([*counts(totals), *spend(totals)]), width)
-    for part in (*plan_limits(snapshot), *lost_hosts(snapshot)):
+    rows = snapshot.rows
+    if not rows:
+        empty = nothing_found(snapshot, settings_path, width) if snapshot.progress is None else []
+        return [*empty, *lost_hosts(snapshot)]
+    totals = total(rows)
+    lines = [*printed_table(rows, wide, bool(snapshot.hosts), snapshot.now, width), []]
+    for part in (join([*counts(totals), *spend(totals)]), *plan_limits(snapshot), *lost_hosts(snapshot)):
         lines += wrap(part, width)
-    for badge, text in project_alerts(snapshot):
-        lines += wrap(text, width, badge)
+    lines += _waiting(rows, snapshot.now, width)
+    for alert in snapshot.alerts:
+        lines += wrap([(alert.message, "")], width, [(f"{MARKS[alert.level]} {alert.badge} ", alert.level)])
+        lines += verdict.action(alert, None, width, verdict.Keys())
     if not snapshot.live:
         lines.append([(f"As of {words.clock(snapshot.now, '%Y-%m-%d %H:%M')}, from the records alone.", "dim")])
-    if snapshot.rows[0].rank >= FLAGGED:
-        lines.append([("Why, and what to do: ", "dim"), (f"usagetop info {short_id(snapshot.rows[0].id)}", "")])
+    if rows[0].rank >= FLAGGED:
+        lines.append([("Why, and what to do: ", "dim"), (f"usagetop info {rows[0].short_id}", "")])
     return lines
+
+
+def _waiting(rows: Sequence[Row], now: float, width: int) -> list[Line]:
+    waiting = [row for row in rows if row.state == "waiting" and not row.stale]
+    named = [[(row.name, ""), (" (", "dim"), *doing.doing(row, now), (")", "dim")] for row in waiting[:_WAITING_NAMED]]
+    if len(waiting) > len(named):
+        named.append([(f"and {len(waiting) - len(named)} more", "dim")])
+    return wrap(join(named, (", ", "dim")), width, [("Waiting for you: ", "waiting")]) if named else []

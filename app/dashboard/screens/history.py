@@ -12,13 +12,15 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 
 from usagetop.app.arguments import BREAKDOWNS
-from usagetop.app.dashboard.screens.base import BACK, EVERYWHERE, MOVING, TabbedScreen, key, tab_keys
+from usagetop.app.dashboard.screens.base import TabbedScreen
+from usagetop.app.dashboard.screens.keys import BACK, EVERYWHERE, MOVING, key, tab_keys
 from usagetop.store.days import Calendar
 from usagetop.store.model.report import BY_TIME, ReportRow
 from usagetop.store.options import Options
 from usagetop.store.report import Report, make_report
 from usagetop.store.store import Store
-from usagetop.widgets.panel import Page, Panel
+from usagetop.widgets.page import Page
+from usagetop.widgets.panel import Panel
 from usagetop.widgets.text import header, history
 from usagetop.widgets.text.charts import meter
 from usagetop.widgets.text.line import Line, ends, rule
@@ -74,7 +76,7 @@ class HistoryScreen(TabbedScreen):
     def _load(self) -> None:
         self._abandoned.set()
         self._abandoned, self._loaded, self._progress = threading.Event(), None, 0
-        arguments = self.dashboard.invocation.options, self.dashboard.feed.at, self._days, self._abandoned
+        arguments = self.app.invocation.options, self.app.feed.at, self._days, self._abandoned
         threading.Thread(target=self._read, args=arguments, name="history", daemon=True).start()
         self.redraw()
 
@@ -94,7 +96,7 @@ class HistoryScreen(TabbedScreen):
         except _LeftError:
             pass
         except Exception as error:
-            self.dashboard.fail(error)
+            self.app.fail(error)
 
     def _take(self, loaded: _Loaded, abandoned: threading.Event) -> None:
         if not abandoned.is_set():
@@ -103,8 +105,8 @@ class HistoryScreen(TabbedScreen):
 
     def _title_lines(self, width: int, _: int) -> list[Line]:
         span = {None: "everything on disk", 1: "today"}.get(self._days, f"the last {self._days} days")
-        span += " of this machine" if self.dashboard.invocation.hosts else ""
-        at = self.dashboard.feed.at
+        span += " of this machine" if self.app.invocation.hosts else ""
+        at = self.app.feed.at
         return [ends([("History", "bold"), (f"  {span}", "dim")], header.past(at) if at else [], width)]
 
     def _chart_lines(self, width: int, _: int) -> list[Line]:

@@ -5,11 +5,13 @@ from __future__ import annotations
 from typing import ClassVar
 
 from textual.app import ComposeResult
-from textual.binding import BindingType
+from textual.binding import Binding, BindingType
 
-from usagetop.app.dashboard.screens.base import BACK, EVERYWHERE, MOVING, BaseScreen, PagedScreen
+from usagetop.app.dashboard.screens.base import PagedScreen
+from usagetop.app.dashboard.screens.keys import BACK, EVERYWHERE, MOVING
 from usagetop.store.alerts.rules import BADGES
-from usagetop.widgets.panel import Page, Panel
+from usagetop.widgets.page import Page
+from usagetop.widgets.panel import Panel
 from usagetop.widgets.text import overview
 from usagetop.widgets.text.line import Line, beside, rule, wrap
 
@@ -20,12 +22,14 @@ _LEVELS = (
     ("✓", "dim", "acknowledged; a dim badge is only a notice"),
 )
 _TERMS = {
+    "DOING": "the tool that runs, or what it waits for, and for how long; else its state",
     "CTX": "tokens in the last call's prompt",
     "OF LIMIT": "the context against where it compacts, or else against the window",
     "CAP": "the autocompact limit that was set",
     "CMP": "compactions in 24 hours",
     "SUBS": "subagents: live / started in 24 hours",
     "$/H $24H": "the last hour and day at list price, which is not a subscriber's bill",
+    "▸": "a project's headless runs that are over; Enter lists them",
     "?": "unknown, which is never zero",
     "≥": "at least this; a part is unknown",
 }
@@ -49,9 +53,9 @@ class _NoteScreen(PagedScreen):
 class HelpScreen(_NoteScreen):
     HEADING = "Help"
 
-    def __init__(self, of: type[BaseScreen]) -> None:
+    def __init__(self, keys: list[Binding]) -> None:
         super().__init__()
-        self._keys = [(each.key_display or "", "key", each.tooltip) for each in of.explained_keys()]
+        self._keys = [(each.key_display or "", "key", each.tooltip) for each in keys]
 
     def lines(self, width: int, height: int) -> list[Line]:
         each = min(width // 2 - 2, 70) if width >= _TWO_COLUMNS else width
@@ -65,10 +69,7 @@ class ProblemsScreen(_NoteScreen):
     HEADING = "Problems"
 
     def lines(self, width: int, height: int) -> list[Line]:
-        if (snapshot := self.dashboard.snapshot) is None:
-            return []
-        alerts = [line for badge, text in overview.project_alerts(snapshot) for line in wrap(text, width, badge)]
-        return [[], *alerts, *overview.problem_list(snapshot.problems, width)]
+        return [[], *overview.problem_list(self.snapshot.problems, width)] if self.snapshot else []
 
 
 def _section(title: str, entries: list[tuple[str, str, str]], width: int) -> list[Line]:

@@ -2,43 +2,48 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from functools import partial
 from typing import Any, ClassVar
 
-from textual import events
-from textual.app import ComposeResult, SystemCommand
+from textual.app import ComposeResult
 from textual.binding import BindingType
+from textual.containers import Horizontal
 
 from usagetop.app.dashboard.screens.acting import ActingScreen
-from usagetop.app.dashboard.screens.base import ACTING, EVERYWHERE, MOVING, TRAVELLING, key
-from usagetop.store.model.rows import Row, Snapshot, Totals, total
-from usagetop.store.model.words import printable
-from usagetop.widgets.menu import Choice, key_choice
-from usagetop.widgets.panel import Page, Panel
+from usagetop.app.dashboard.screens.base import Command
+from usagetop.app.dashboard.screens.drilldown import DrilldownScreen
+from usagetop.app.dashboard.screens.keys import EVERYWHERE, MOVING, OTHER_ACTIONS, REMEDIES, TRAVELLING, key
+from usagetop.store.model.rows import Row, Totals, total
+from usagetop.widgets.menu import Choice, Menu, key_choice
+from usagetop.widgets.page import Page
+from usagetop.widgets.panel import Panel
 from usagetop.widgets.session_table import SessionTable
-from usagetop.widgets.text import header, overview, verdict
-from usagetop.widgets.text.arrangement import GROUPINGS, Arrangement
-from usagetop.widgets.text.columns import COLUMNS
+from usagetop.widgets.text import header, overview
 from usagetop.widgets.text.line import Line
+from usagetop.widgets.text.pane import pane
+from usagetop.widgets.text.table.arrangement import GROUPINGS
+from usagetop.widgets.text.table.bundles import Bundle, project_of
+from usagetop.widgets.text.table.columns import COLUMNS
+from usagetop.widgets.text_box import TextBox
 
-_PANE_HEIGHTS = ((44, 12), (32, 10), (22, 9), (16, 5), (0, 0))  # by the least height of the screen
-_MAX_QUERY = 200
+_FRAME = 4  # lines: the summary, the table's heading and the key bar
+_ROWS_BEFORE_THE_PANE = 12
+_SMALLEST_PANE, _USUAL_PANE, _LARGEST_PANE = 4, 10, 12
+_SHORT_SCREEN, _TALL_SCREEN = 16, 44
 
 
 class SessionsScreen(ActingScreen):
     BINDINGS: ClassVar[list[BindingType]] = [
-        key("enter", "Enter", "open", "Open the session", "Open"),
-        *ACTING[:2],
+        key("enter", "Enter", "open", "Open the session, the runs or the project", "Open"),
+        *REMEDIES,
+        key("n", "n", "needy(1)", "Go to the next one that is flagged or waits for you", "Next"),
+        key("N", "N", "needy(-1)", "Go to the one before"),
         key("slash", "/", "filter", "Filter as you type", "Filter"),
         key("s,greater_than_sign", "s", "next_sort(1)", "Sort by the next column", "Sort"),
         key("less_than_sign", "<", "next_sort(-1)", "Sort by the column before"),
         key("S,r", "S", "flip('reverse')", "Reverse the order"),
-        key("b", "b", "next_group", "Group by project, harness, model or launcher", "Group"),
-        *ACTING[2:],
+        key("b", "b", "next_group", "Group by the next of project, harness, model and more", "Group"),
+        *OTHER_ACTIONS,
         key("f", "f", "flip('flagged_only')", "Show only flagged sessions, or all", "Flagged"),
-        key("n", "n", "flagged(1)", "Go to the next flagged session", "Next"),
-        key("N", "N", "flagged(-1)", "Go to the flagged session before"),
         key("H", "H", "history", "Open the spend history", "History"),
         key("e", "e", "flip('hide_ended')", "Hide ended sessions, or show them", "Hide ended"),
         key("w", "w", "wide", "Show all columns, or few", "Wide"),
@@ -55,99 +60,93 @@ class SessionsScreen(ActingScreen):
     def __init__(self) -> None:
         super().__init__()
         self.table = SessionTable()
-        self.arrangement = Arrangement()
         self._pane = Panel(self._pane_lines)
         self._empty = Page(self._empty_lines)
-        self._typing = False
+        self._query = TextBox("words of a title, folder, model, state or badge")
+        ways_out = [key_choice("Enter", "Keep", "open"), key_choice("Esc", "Clear", "back")]
+        slash = Panel(lambda *_: [[("/", "key")]], "bar", id="slash")
+        self._filter = Horizontal(slash, self._query, Menu(lambda: list(ways_out), "bar"), id="filter")
         self._wants_pane = True
-        self._shown: Snapshot | None = None
         self._totals = Totals()
-        self.table.display = self._pane.display = False
+        self._summed: tuple[Row, ...] = ()
+        self.table.display = self._pane.display = self._filter.display = False
 
     @property
     def row(self) -> Row | None:
         return self.table.selected
 
+    @property
+    def _is_empty(self) -> bool:
+        return self.snapshot is not None and not self.snapshot.rows
+
     def compose(self) -> ComposeResult:
-        yield from (Panel(self._summary_lines, "bar", id="summary"), Panel(self._note_lines))
-        yield from (self.table, self._empty, self._pane, self.key_bar)
+        yield Panel(self._summary_lines, "bar", id="summary")
+        yield Panel(self._note_lines)
+        yield from (self.table, self._empty, self._pane, self._filter, self.key_bar)
 
     def on_mount(self) -> None:
-        self.table.wide = self.dashboard.invocation.args.wide or None
-        self.redraw()
+        self.table.wide = self.app.invocation.args.wide or None
+        self.watch(self.table, "arrangement", self.redraw, init=False)
+        self.watch(self._query, "value", self._narrow, init=False)
+        self.catch_up()
 
     def on_resize(self) -> None:
         self.redraw()
 
+    def watch_snapshot(self) -> None:
+        if self.snapshot:
+            if self.snapshot.rows is not self._summed:
+                self._summed, self._totals = self.snapshot.rows, total(self.snapshot.rows)
+            self.table.snapshot = self.snapshot
+        self.redraw()
+
     def redraw(self) -> None:
-        if (snapshot := self.dashboard.snapshot) and snapshot is not self._shown:
-            self._shown, self._totals = snapshot, total(snapshot.rows)
-            self._fill_table()
-        has_rows = bool(snapshot and snapshot.rows)
-        height = next(pane for least, pane in _PANE_HEIGHTS if self.app.size.height >= least)
+        has_rows, pane_height = bool(self.snapshot and self.snapshot.rows), self._pane_height()
         self.table.display, self._empty.display = has_rows, not has_rows
-        self._pane.display, self._pane.styles.height = has_rows and self._wants_pane and height > 0, height
+        self._pane.display, self._pane.styles.height = has_rows and pane_height > 0, pane_height
         super().redraw()
 
     def bar_choices(self) -> list[Choice]:
-        if self._typing:
-            query = Choice([("/", "key"), (self.arrangement.query[-50:], "bold"), ("▏", "accent")], stays=True)
-            return [query, key_choice("Enter", "Keep", ""), key_choice("Esc", "Clear", "")]
-        if self._shown and not self._shown.rows:
-            useful = [
-                each for each in super().bar_choices() if each.stays or each.action.startswith(("app.", "history"))
-            ]
-            return [key_choice("d", "Demo", "demo"), *useful]
-        return super().bar_choices()
+        choices = super().bar_choices()
+        if not self._is_empty:
+            return choices
+        useful = [each for each in choices if each.stays or each.action.startswith(("app.", "history"))]
+        return [key_choice("d", "Demo", "demo"), *useful]
 
-    def commands(self) -> Iterator[SystemCommand]:
-        yield from super().commands()
-        yield from (
-            SystemCommand(f"Sort by {title}", "", partial(self._arrange, sort=title), False) for title in COLUMNS
-        )
-        yield from (
-            SystemCommand(f"Group by {name}", "", partial(self._arrange, group=name), False) for name in GROUPINGS
-        )
-
-    def take_typing(self, event: events.Event) -> bool:
-        """True if the filter took it."""
-        if not self._typing:
-            return False
-        query, pressed = self.arrangement.query, event.key if isinstance(event, events.Key) else ""
-        edits = {"backspace": query[:-1], "ctrl+u": "", "ctrl+w": query.rstrip().rpartition(" ")[0], "escape": ""}
-        if isinstance(event, events.Paste):
-            query += printable(event.text[:_MAX_QUERY])
-        elif isinstance(event, events.Key) and event.is_printable:
-            query += event.character or ""
-        elif pressed in (*edits, "enter"):
-            query, self._typing = edits.get(pressed, query), pressed not in ("enter", "escape")
-        else:
-            return False
-        self._arrange(query=query[:_MAX_QUERY])
-        return True
+    def commands(self) -> list[Command]:
+        sorts = [Command(f"Sort by {title}", f"sort({title!r})") for title in COLUMNS]
+        groups = [Command(f"Group by {name}", f"group({name!r})") for name in GROUPINGS]
+        return [*super().commands(), *sorts, *groups]
 
     def action_filter(self) -> None:
-        self._typing = True
-        self.key_bar.redraw()
+        self._set_typing(True)
 
     def action_back(self) -> None:
-        self._arrange(query="", flagged_only=False, hide_ended=False)
+        self._set_typing(False)
+        self.table.arrangement = self.table.arrangement.unfiltered()
+        self._query.value = ""
 
     def action_flip(self, name: str) -> None:
-        self._arrange(**{name: not getattr(self.arrangement, name)})
+        self._arrange(**{name: not getattr(self.table.arrangement, name)})
+
+    def action_sort(self, title: str) -> None:
+        self._arrange(sort=title, reverse=False)
 
     def action_next_sort(self, step: int) -> None:
-        titles = self.table.titles or [self.arrangement.sort]
-        self._arrange(sort=titles[(titles.index(self.arrangement.sort) + step) % len(titles)], reverse=False)
+        self.table.sort_by_next(step)
+
+    def action_group(self, name: str | None) -> None:
+        self._arrange(group=name)
 
     def action_next_group(self) -> None:
-        names = [None, *(name for name in GROUPINGS if name != "host" or self.dashboard.invocation.hosts)]
-        current = names.index(self.arrangement.group) if self.arrangement.group in names else -1
-        self._arrange(group=names[(current + 1) % len(names)])
+        names = [None, *(name for name in GROUPINGS if name != "host" or self.app.invocation.hosts)]
+        group = self.table.arrangement.group
+        current = names.index(group) if group in names else -1
+        self.action_group(names[(current + 1) % len(names)])
 
     def action_wide(self) -> None:
         self.table.wide = not self.table.is_wide
-        self._arrange()
+        self.redraw()
 
     def action_pane(self) -> None:
         self._wants_pane = not self._wants_pane
@@ -165,63 +164,80 @@ class SessionsScreen(ActingScreen):
     def action_sideways(self, step: int) -> None:
         self.table.slide(step)
 
-    def action_flagged(self, direction: int) -> None:
-        if not self.table.select_flagged(direction):
-            self.dashboard.say("No session here is flagged.", seconds=2)
+    def action_needy(self, direction: int) -> None:
+        if not self.table.select_needy(direction):
+            self.app.say("No session here is flagged or waits for you.", seconds=2)
         self._pane.redraw()
 
-    def action_open(self) -> None:
-        from usagetop.app.dashboard.screens.drilldown import DrilldownScreen
+    async def action_open(self) -> None:
+        row = self.row
+        if self._filter.display:
+            self._set_typing(False)
+        elif isinstance(row, Bundle) and row.kind == "runs":
+            self._arrange(unfolded=self.table.arrangement.unfolded ^ {row.key})
+        elif isinstance(row, Bundle):
+            self._arrange(project=project_of(row))
+        elif row:
+            await self.app.push_screen(DrilldownScreen(row))
 
-        if self.row:
-            self.app.push_screen(DrilldownScreen(self.row))
-
-    def action_history(self) -> None:
+    async def action_history(self) -> None:
         from usagetop.app.dashboard.screens.history import HistoryScreen
 
-        self.app.push_screen(HistoryScreen())
+        await self.app.push_screen(HistoryScreen())
 
-    def action_demo(self) -> None:
-        if self._shown and not self._shown.rows:
-            self.dashboard.action_demo()
+    async def action_demo(self) -> None:
+        if self._is_empty:
+            await self.app.run_action("demo")
 
     def on_session_table_selected(self) -> None:
         self._pane.redraw()
 
-    def on_session_table_opened(self) -> None:
-        self.action_open()
+    async def on_session_table_opened(self) -> None:
+        if self.is_active:
+            self._set_typing(False)
+            await self.action_open()
 
-    def on_session_table_sort_chosen(self, message: SessionTable.SortChosen) -> None:
-        again = message.column == self.arrangement.sort
-        self._arrange(sort=message.column, reverse=again and not self.arrangement.reverse)
+    def _set_typing(self, typing: bool) -> None:
+        self._filter.display, self.key_bar.display = typing, not typing
+        self.set_focus(self._query if typing else None)
+
+    def _narrow(self, query: str) -> None:
+        self._arrange(query=query)
 
     def _arrange(self, **changes: Any) -> None:
-        self.arrangement = self.arrangement._replace(**changes)
-        self._fill_table()
-        self.redraw()
+        self.table.arrangement = self.table.arrangement._replace(**changes)
 
-    def _fill_table(self) -> None:
-        if self._shown:
-            self.table.show(self._shown, self.arrangement)
+    def _pane_height(self) -> int:
+        """It leaves the table a dozen rows, where the screen allows."""
+        width, height = self.app.size
+        if not self._wants_pane or height < _SHORT_SCREEN or self.snapshot is None:
+            return 0
+        rows = min(len(self.snapshot.rows) + len(self.snapshot.alerts), _ROWS_BEFORE_THE_PANE)
+        room = height - _FRAME - len(self._note_lines(width - 2, 0)) - rows
+        return max(_SMALLEST_PANE, min(room, _LARGEST_PANE if height >= _TALL_SCREEN else _USUAL_PANE))
 
     def _summary_lines(self, width: int, _: int) -> list[Line]:
-        if self._shown is None:
+        if self.snapshot is None:
             return [[("usagetop", "key")], []]
-        mode = header.mode_of(self._shown, self.dashboard.paused, self.dashboard.invocation.args.demo)
-        return header.summary(self._shown, self._totals, mode, width)
+        mode = header.mode_of(self.snapshot, self.app.paused, self.app.invocation.args.demo)
+        return header.summary(self.snapshot, self._totals, mode, width)
 
     def _note_lines(self, width: int, _: int) -> list[Line]:
-        view = self.arrangement.describe() + ["all columns: ← → scroll"] * bool(self.table.wide)
-        if self._shown and (self.arrangement.query or self.arrangement.flagged_only or self.arrangement.hide_ended):
-            view.append(f"{sum(isinstance(item, Row) for item in self.table.items)} of {len(self._shown.rows)} shown")
-        return header.notes(self._shown, view, width) if self._shown else []
+        if self.snapshot is None:
+            return []
+        view = self.table.arrangement.describe()
+        if self.table.wide:
+            view.append("all columns: ← → scroll")
+        if self.table.arrangement.is_filtered:
+            view.append(f"{self.table.sessions_shown} of {len(self.snapshot.rows)} shown")
+        return header.notes(self.snapshot, view, width)
 
     def _pane_lines(self, width: int, height: int) -> list[Line]:
-        row, shown = self.row, self._shown
-        return verdict.pane(row, shown.problems, shown.now, width, height) if row and shown else []
+        row, shown = self.row, self.snapshot
+        return pane(row, shown.problems, shown.now, width, height) if row and shown else []
 
     def _empty_lines(self, width: int, _: int) -> list[Line]:
-        if self._shown is None or self._shown.progress is not None:
+        if self.snapshot is None or self.snapshot.progress is not None:
             return [[], [("Reading the records…", "dim")]]
         offer: Line = [("Press ", ""), ("d", "key"), (" to see it at work on a made-up fleet.", "")]
-        return [[], *overview.nothing_found(self._shown, self.dashboard.invocation.settings_path, width), [], offer]
+        return [[], *overview.nothing_found(self.snapshot, self.app.invocation.settings_path, width), [], offer]

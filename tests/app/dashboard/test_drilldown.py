@@ -56,3 +56,20 @@ async def test_history_has_a_chart_and_the_breakdowns(home):
         await user.sees("the last 7 days", "Total 1 1 100k")
         await user.press("escape")
         assert "Today" in user.cursor
+
+
+async def test_opened_while_paused_it_shows_no_earlier_visit(home):
+    session = home.claude().call(111_000)
+    async with dashboard() as user:
+        await user.press("enter", "5")
+        await user.sees("111k")
+        await user.press("escape")
+        session.call(122_000, ago=0)
+        await user.sees("122k")
+        await user.press("space", "enter", "5")
+        await user.sees("PAUSED", "122k", "111k")
+        session.call(133_000, ago=0)
+        await user.until(lambda: user.newest.rows[0].stats.context_tokens == 133_000)
+        assert "133k" not in user.text
+        await user.press("space")
+        await user.sees("133k")

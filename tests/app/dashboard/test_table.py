@@ -161,7 +161,7 @@ async def test_pause_holds_the_screen(fleet):
     async with dashboard() as user:
         await user.press("space")
         fleet[0].call(0, 333_000)
-        await user.until(lambda: user.app._newest.rows[0].stats.context_tokens == 333_000)
+        await user.until(lambda: user.newest.rows[0].stats.context_tokens == 333_000)
         await user.sees("PAUSED", "310k")
         await user.press("space")
         await user.sees("333k", "live")
@@ -207,8 +207,10 @@ async def test_help_problems_and_themes(home):
 
 
 async def test_with_no_records_it_lists_the_folders(home):
+    (home.path / ".claude" / "projects").mkdir(parents=True)
     async with dashboard(size=(200, 40), first="These folders were tried") as user:
-        await user.sees(str(home.path / ".claude" / "projects"), "d Demo")
+        await user.sees(str(home.path / ".claude" / "projects"), "No folder of codex, ", "d Demo")
+        assert sum("codex" in line or "gemini" in line for line in user.lines) == 1
         await user.press(*"jGnswbcxat", "enter")
         home.claude(title="First").call()
         await user.until(lambda: "First" in user.cursor)

@@ -6,12 +6,13 @@ import re
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 
 import psutil
 import pytest
 
 from tests.support.home import USAGETOP, eventually, linux_only
-from tests.support.terminal import Terminal
+from tests.support.terminal import Terminal, heed_signals
 
 pytestmark = linux_only
 
@@ -43,7 +44,7 @@ def test_a_hang_up_without_a_signal_ends_it(home, spawn):
 
 def test_the_empty_screen_offers_the_demo(spawn):
     terminal = Terminal(spawn)
-    terminal.wait_for("These folders were tried")
+    terminal.wait_for("No sessions in the last 24 hours")
     terminal.press("d")
     terminal.wait_for("Migrate billing")
     terminal.press("q")
@@ -76,21 +77,44 @@ def test_no_color_is_honoured(home, spawn, arguments):
 
 
 def test_a_crash_report_holds_no_local_variables(home, spawn):
-    session = home.claude()
-    session.add(session.prompt("MARKER-prompt"))
-    fault = "from usagetop.readers.harnesses.claude.transcript import Transcript; Transcript._notice = None"
+    home.claude(cwd="/home/dev/MARKER").call()
+    fault = "from usagetop.widgets.text import header; header.summary = None"
     terminal = Terminal(spawn, argv=[sys.executable, "-c", f"{fault}; from usagetop.app.cli import main; main()"])
     assert terminal.exit_code() == 1
-    assert b"TypeError" in terminal.written
-    assert b"MARKER" not in terminal.written
+    report = terminal.written.rpartition(b"\x1b[?1049l")[2]
+    assert b"TypeError" in report
+    assert b"MARKER" not in report
+    assert b"locals" not in report
     assert terminal.is_restored()
+
+
+@pytest.mark.parametrize("way_back", [["fg"], ["bg", "fg"], ["bg", "jobs", "bg", "fg"]])
+def test_it_comes_back_from_the_background(home, spawn, way_back):
+    home.claude(title="Fix the cart").call()
+    shell = Terminal(spawn, argv=["bash", "--norc", "-i"], env={"PS1": "ready> "}, controlling=True)
+    shell.press(f"{USAGETOP}\n")
+    shell.wait_for("Fix the cart")
+    (dashboard,) = psutil.Process(shell.process.pid).children()
+    try:
+        for _ in range(2):
+            shell.answer("\x1a", "Stopped")
+            for command in way_back:
+                shell.answer(f"{command}\n", "Fix the cart" if command == "fg" else "ready> ")
+            shell.answer("?", "Move a page")
+            shell.answer("?", "Fix the cart")
+        shell.answer("q", "ready> ")
+        shell.answer("echo left with $?\n", "left with 0")
+    finally:
+        with suppress(psutil.NoSuchProcess):
+            dashboard.kill()
 
 
 @pytest.mark.parametrize("arguments", [["stream"], ["serve", "--port", "0"]])
 @pytest.mark.parametrize("number", ["SIGTERM", "SIGINT", "SIGHUP"])
 def test_the_headless_commands_end_on_a_signal(home, spawn, arguments, number):
     home.claude().call()
-    process = spawn([USAGETOP, *arguments], stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    process = spawn([USAGETOP, *arguments], preexec_fn=heed_signals, **pipes)
     process.stdout.readline()
     process.send_signal(getattr(signal, number))
     assert process.wait(10) == 128 + getattr(signal, number)

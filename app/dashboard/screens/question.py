@@ -1,0 +1,66 @@
+"""A box that says what is about to be done, and waits for a key."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from textual.app import ComposeResult
+from textual.containers import Vertical
+from textual.screen import ModalScreen
+
+from usagetop.app.dashboard.screens.keys import MOVING, key
+from usagetop.widgets.menu import Menu, key_choice
+from usagetop.widgets.page import Page
+from usagetop.widgets.text.line import Line, wrap
+
+_WIDTH, _FRAME = 76, 5  # of the box, and of its border, margins and scrollbar
+_ANSWER_KEYS = "yYeEpPuU"
+
+
+class Answer(NamedTuple):
+    key: str
+    label: str
+    then: Callable[[], object]
+
+
+class Question(ModalScreen[None], inherit_bindings=False):
+    """Enter says no, so that a key pressed twice does no harm."""
+
+    BINDINGS = [
+        key("n,N,escape,q,enter", "", "answer('n')", ""),
+        *(key(letter, "", f"answer('{letter.lower()}')", "") for letter in _ANSWER_KEYS),
+        *MOVING,
+    ]
+
+    def __init__(self, paragraphs: Sequence[Line], answers: Sequence[Answer], no: str, grave: bool = False) -> None:
+        super().__init__(classes="grave" if grave else None)
+        self._paragraphs = paragraphs
+        self._answers = [*answers, Answer("n", no, lambda: None)]
+        self._page = Page(self._lines)
+
+    def compose(self) -> ComposeResult:
+        choices = [key_choice(each.key, each.label, f"answer('{each.key}')", stays=True) for each in self._answers]
+        yield Vertical(self._page, Menu(lambda: list(choices)), id="box")
+
+    def on_mount(self) -> None:
+        self.on_resize()
+
+    def on_resize(self) -> None:
+        width, height = self.app.size
+        self._page.styles.height = max(1, min(len(self._lines(min(width, _WIDTH) - _FRAME, 0)), height - 3))
+
+    def action_answer(self, letter: str) -> None:
+        for answer in self._answers:
+            if answer.key == letter:
+                self.app.pop_screen()
+                answer.then()
+
+    def action_move(self, lines: int) -> None:
+        self._page.move(lines)
+
+    def action_turn(self, pages: int) -> None:
+        self._page.move(pages=pages)
+
+    def _lines(self, width: int, _: int) -> list[Line]:
+        return [*(line for paragraph in self._paragraphs for line in wrap(paragraph, width)), []]
