@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from functools import cache
 
-from usagetop.store.pricing import names
+from usagetop.store.model import names
 from usagetop.store.pricing.listing import Model, Tiered, models_of
 from usagetop.store.pricing.rates import ModelFacts, Override, Rates, Schedule
 

@@ -12,7 +12,7 @@ import msgspec
 
 from usagetop.readers.io.files import stamp
 from usagetop.readers.ledger import Call
-from usagetop.store.pricing.names import bare_names, plain
+from usagetop.store.model.names import bare_names, plain
 from usagetop.store.pricing.rates import ModelFacts, Override, Rates, Schedule
 
 _KEY = "prices"
