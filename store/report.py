@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 
 from usagetop.store.days import Calendar
+from usagetop.store.model.names import split_provider
 from usagetop.store.model.report import BY_TIME, ReportRow, ReportTotals
 from usagetop.store.model.rows import Folder, Problem
 from usagetop.store.model.words import clean, printable
-from usagetop.store.model.names import split_provider
 from usagetop.store.problems import price_problems, reading_problems
 from usagetop.store.rollups import Cell, rollups
 from usagetop.store.shelf import NEVER, Progress

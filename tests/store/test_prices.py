@@ -4,8 +4,8 @@ import pytest
 
 from tests.support.home import badges
 from usagetop.readers.ledger import Call
-from usagetop.store.pricing import listing, price_list
 from usagetop.store.model.names import short_name
+from usagetop.store.pricing import listing, price_list
 from usagetop.store.pricing.prices import Prices
 from usagetop.store.pricing.rates import Override
 

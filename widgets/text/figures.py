@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from usagetop.store.model import words
+from usagetop.store.model.names import short_name
 from usagetop.store.model.rows import FLAGGED, Alert, Row, Totals
-from usagetop.store.pricing.names import short_name
 from usagetop.widgets.text.charts import meter
 from usagetop.widgets.text.line import Line, Span, join, width_of
 
