@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 from usagetop.readers.ledger import version_number
@@ -21,7 +22,16 @@ class Model(NamedTuple):
     names: tuple[str, ...]  # the keys under which `modelSettings` may know it
 
 
-def describe_model(model: str, requested: str, version: str | None, env: Mapping[str, str]) -> Model:
+@lru_cache(256)
+def window_of(model: str, requested: str) -> int:
+    """As far as the records tell, without the process's variables."""
+    return describe_model(model, requested, None, {}).window
+
+
+def describe_model(
+    model: str, requested: str, version: str | None, env: Mapping[str, str], known_large: bool = False
+) -> Model:
+    """`known_large` says that a prompt has outgrown the small window, though no `[1m]` may be on record."""
     match = re.search(_NAME, model.lower())
     names = (model, requested, *([match[1]] if match and match[1] else []))
     if not match:
@@ -30,7 +40,8 @@ def describe_model(model: str, requested: str, version: str | None, env: Mapping
         return Model(window, window, names)
     generation = int(match[2]), int(match[3] or 0)
     native = generation >= _FIRST_LARGE_MODEL
-    if is_on(env.get("CLAUDE_CODE_DISABLE_1M_CONTEXT")) or not (native or requested.lower().endswith("[1m]")):
+    is_large = native or known_large or requested.lower().endswith("[1m]")
+    if is_on(env.get("CLAUDE_CODE_DISABLE_1M_CONTEXT")) or not is_large:
         return Model(SMALL, SMALL if generation >= (4, 6) else None, names)
     release = version_number(version)
     if not native or (release and release <= _LAST_WITHOUT_DEFAULT):

@@ -4,21 +4,30 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from contextlib import suppress
 
 from usagetop.readers.base import FileReader, Reading, Source
 from usagetop.readers.harnesses.claude.caps import MIN_WINDOW, resume_with_cap
-from usagetop.readers.harnesses.claude.models import describe_model
 from usagetop.readers.harnesses.claude.presence import Registry
 from usagetop.readers.harnesses.claude.records import AgentMeta
+from usagetop.readers.harnesses.claude.roots import find_roots
 from usagetop.readers.harnesses.claude.transcript import Transcript
-from usagetop.readers.io.files import UNREADABLE, list_folder, read_json, stamp
+from usagetop.readers.io.files import UNREADABLE, read_json, stamp
 from usagetop.readers.io.tail import follow
 from usagetop.readers.ledger import Ledger, Role, Thread, as_text
 from usagetop.readers.presence import Facts, Presence, Remedy, suggested_cap
 
 _SUBAGENTS = f"{os.sep}subagents{os.sep}"
 _META = ".meta.json"
+# The program's own errands have agents' files, with ids that begin so. They replay their session's messages.
+_SIDE_TASKS = {
+    "acompact": "compaction",
+    "aside_question": "side question",
+    "aprompt_suggestion": "prompt suggestion",
+    "asession_memory": "memory",
+    "aextract_memories": "memory",
+    "aauto_dream": "memory",
+    "aagent_summary": "summary",
+}
 
 
 class ClaudeReader(FileReader):
@@ -35,14 +44,7 @@ class ClaudeReader(FileReader):
         self._registries: dict[str, Registry] = {}
 
     def default_roots(self) -> list[str]:
-        moved = [path.strip() for path in self.env.get("CLAUDE_CONFIG_DIR", "").split(",") if path.strip()]
-        config = self.env.get("XDG_CONFIG_HOME") or os.path.join(self.home, ".config")
-        roots = [*moved, os.path.join(self.home, ".claude"), os.path.join(config, "claude")]
-        with suppress(OSError):
-            names = [name for name in list_folder(self.home) if name.startswith((".claude-", ".claude_"))]
-            accounts = (os.path.join(self.home, name) for name in names)
-            roots += [path for path in accounts if os.path.isdir(os.path.join(path, "projects"))]
-        return roots
+        return find_roots(self.home, self.env)
 
     def folders(self, root: str) -> list[str]:
         return [os.path.join(root, "projects")]
@@ -59,7 +61,8 @@ class ClaudeReader(FileReader):
         session = above.rpartition(os.sep)[2] if nested else None
         role: Role
         if name.startswith("agent-"):
-            source, role = self.file_source(root, path, status, name.removeprefix("agent-"), session), "subagent"
+            source = self.file_source(root, path, status, name.removeprefix("agent-"), session)
+            role = "helper" if _side_task(source.thread) else "subagent"
             source.signature += stamp(path.removesuffix(".jsonl") + _META)
             source.placed = bool(nested)
         elif nested:  # compaction calls, or a workflow's journal
@@ -73,16 +76,14 @@ class ClaudeReader(FileReader):
 
     def read(self, source: Source, earlier: Ledger | None, reading: Reading) -> Ledger:
         def fresh() -> Transcript:
-            return Transcript(thread=Thread(source.thread, source.extra, source.parent), session=source.parent)
+            thread = Thread(source.thread, source.extra, source.parent)
+            return Transcript(thread=thread, session=source.parent, is_placed=source.placed)
 
         ledger = follow(source.path, earlier, fresh, reading)
-        thread = ledger.thread
         if source.extra == "subagent":
             _apply_meta(ledger, source.path.removesuffix(".jsonl") + _META)
         elif source.extra == "helper":
-            thread.kind = "compaction"
-        elif thread.model:
-            thread.window = describe_model(thread.model, thread.requested_model or "", thread.version, {}).window
+            ledger.thread.kind = _side_task(source.thread) or "compaction"
         return ledger
 
     def observe(self, root: str, sessions: Mapping[str, Facts], failures: dict[str, str]) -> dict[str, Presence]:
@@ -95,6 +96,10 @@ class ClaudeReader(FileReader):
         env = () if os.path.basename(root) == ".claude" else (("CLAUDE_CONFIG_DIR", root),)
         tokens = max(MIN_WINDOW, suggested_cap(presence.window or facts.window))
         return resume_with_cap(launcher, facts.id, presence.cap, tokens, env)
+
+
+def _side_task(agent: str) -> str | None:
+    return _SIDE_TASKS.get(agent.partition("-")[0])
 
 
 def _apply_meta(ledger: Transcript, path: str) -> None:

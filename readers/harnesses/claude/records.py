@@ -9,6 +9,16 @@ from msgspec import Meta, Raw, Struct
 
 from usagetop.readers.ledger import Call, Tokens
 
+_ABSENT = Raw(b"null")
+
+# Those that are not read may repeat usage, or hold a tool's arguments.
+KINDS = frozenset(
+    {"assistant", "user", "system", "attachment", "queue-operation", "progress", "cost-state", "call-started"}
+    | {"summary", "ai-title", "agent-name", "custom-title", "last-prompt", "tools-used", "mode", "permission-mode"}
+    | {"api-request", "api-request-blob", "api-request-shape", "api-request-route", "atis-latch"}
+    | {"file-history-snapshot", "fork-context-ref", "launched", "started", "result"}
+)
+
 
 class CacheWrites(Struct, gc=False):
     ephemeral_1h_input_tokens: Tokens | None = None
@@ -54,12 +64,26 @@ class Usage(Struct, gc=False):
         return call
 
 
+class ToolInput(Struct, gc=False):
+    command: Any = None
+    file_path: Any = None
+    notebook_path: Any = None
+
+
 class Block(Struct, gc=False):
     type: Any = None
     id: Any = None
     name: Any = None
+    input: ToolInput | str | list[Raw] | float | bool | None = None
     tool_use_id: Any = None
-    text: Raw = Raw(b"null")
+    is_error: Any = None
+    text: Raw = _ABSENT
+    content: Raw = _ABSENT
+
+
+class ResultPart(Struct, gc=False):
+    type: Any = None
+    text: Raw = _ABSENT
 
 
 class Message(Struct, gc=False):
@@ -99,22 +123,30 @@ class Record(Struct, gc=False, rename="camel"):
     agent_id: Any = None
     is_sidechain: Any = None
     request_id: Any = None
+    request_ref: Any = None
     request_session_id: Any = None
     forked_from: Any = None
     is_unmetered: Any = None
     is_api_error_message: Any = None
+    api_error_status: Any = None
+    error: Any = None
+    is_meta: Any = None
+    is_compact_summary: Any = None
     tool_use_result: ToolResult | str | list[Raw] | float | bool | None = None
     attachment: Attachment | None = None
     compact_metadata: Any = None
     content: Any = None
     cwd: Any = None
     version: Any = None
+    git_branch: Any = None
+    entrypoint: Any = None
     effort: Any = None
     requested_model: Any = None
     custom_title: Any = None
     agent_name: Any = None
     ai_title: Any = None
     summary: Any = None
+    leaf_uuid: Any = None
 
 
 class AgentMeta(Struct, rename="camel"):

@@ -5,9 +5,12 @@ from __future__ import annotations
 import re
 from typing import ClassVar
 
-from usagetop.readers.harnesses.claude.records import Attachment, Block, Message, Record, SideCall, ToolResult, Usage
-from usagetop.readers.io.jsonl import LineLedger
-from usagetop.readers.ledger import Context, Gap, Thread, TypedCap, as_text
+from usagetop.readers.harnesses.claude import tools
+from usagetop.readers.harnesses.claude.billing import Billing
+from usagetop.readers.harnesses.claude.bulk import is_lone_result
+from usagetop.readers.harnesses.claude.records import KINDS, Attachment, Block, Message, Record, SideCall, ToolResult
+from usagetop.readers.io.jsonl import Lines
+from usagetop.readers.ledger import Gap, Origin, Thread, TypedCap, as_text, version_number
 
 _TITLE_FIELDS = {
     "summary": "summary",
@@ -16,79 +19,129 @@ _TITLE_FIELDS = {
     "custom-title": "custom_title",
 }
 _TITLE_RANK = {kind: rank for rank, kind in enumerate(_TITLE_FIELDS)}
-_SPAWNING_TOOLS = ("Agent", "Task")
 _TURN_GOES_ON = (None, "tool_use", "pause_turn", "max_tokens")
 _TASK_END = r"<task-id>([\w-]{1,80})</task-id>.{0,2000}?<status>(?:completed|failed|killed|stopped)<"
 _CAP_CHANGE = r"<local-command-stdout>Auto-compact window.{0,80}? (?:set|reset) to (auto|[\d.,]{1,12}[km]?)"
 _WRAPPED_TITLE = r'"title"\s*:\s*"([^"]*)"'
-# 2.0.x stamps a fork's copies with the moment of forking, sooner than any reply could come.
-_COPYING_SECONDS = 0.25
+_ERROR_WORDS = ("authentication_failed", "billing_error", "rate_limit", "invalid_request", "server_error")
+_FIRST_WITH_WARMUP_PROMPT = (2, 0, 76)
+_REMEMBERED_LINES, _REMEMBERED_SUMMARIES, _REMEMBERED_TIPS = 8, 64, 1000
 
 
-class Transcript(LineLedger, kw_only=True):
+def origin_of(entrypoint: object) -> Origin | None:
+    if not isinstance(entrypoint, str) or not entrypoint:
+        return None
+    if entrypoint == "cli":
+        return "terminal"
+    return "headless" if entrypoint in ("sdk-cli", "claude-code-github-action") else "sdk"
+
+
+class Transcript(Billing, kw_only=True):
     shape: ClassVar[type] = Record
     record_types: ClassVar[frozenset[str]] = frozenset({"assistant", "user", "system", "attachment"})
+    known_kinds: ClassVar[frozenset[object]] = KINDS
     usage_marker: ClassVar[bytes] = rb'"(?:assistant|usage|compact_boundary|model_call)"'
     call_key: ClassVar[bytes | None] = rb'"id"\s*:\s*"(msg_[\w-]{1,80})"'
+    has_lean_reading: ClassVar[bool] = True
 
     title_rank: int = 0
-    opened_at: float = 0  # while set, lines dated before it are a fork's copies
-    last_reply: str = ""
     side_call_model: str = "unknown"
-    open_tools: dict[str, bool] = {}  # awaiting their result; true if one spawns an agent
+    is_placed: bool = True  # false for an agent that lies beside the sessions, until its first reply
+    has_prompt: bool = False
     chain_tips: dict[str, str] = {}  # 2.0.14: the inline subagent that a line's uuid belongs to
+    # A summary names the session that holds its leaf, which may come before it or after.
+    latest_lines: list[str] = []
+    summaries: dict[str, str] = {}  # by their leaf
+
+    def is_bulk(self, lines: Lines, start: int, end: int) -> bool:
+        return is_lone_result(lines, start, end, may_be_sidechain=self.thread.role != "main")
 
     def fold(self, records: list[Record]) -> None:
         own = self.thread
+        times, is_main = own.times, own.role == "main"
         for record in records:
             kind = record.type
             if record.timestamp is None:
                 self._untimed(record)
                 continue
             time = record.timestamp.timestamp()
-            if kind == "queue-operation" and not own.times:
-                self.opened_at = time
-            own.times.append(time)
+            if not self.began_at:
+                self.began_at = time
+                self.opened_at = time if kind == "queue-operation" else 0
+            times.append(time)
             if own.cwd is None:
                 self._identify(record)
-            thread = self._inline_agent(record, time) if record.is_sidechain is True and own.role == "main" else own
+            thread = self._inline_agent(record, time) if is_main and record.is_sidechain is True else own
             if kind == "assistant":
                 self._reply(thread, record, time)
             elif kind == "user":
-                self._prompt(thread, record, time)
+                self._user(thread, record, time)
             elif kind == "attachment" and record.attachment:
                 self._attachment(record, record.attachment, time)
             elif kind == "system" and record.subtype == "compact_boundary":
                 self._boundary(thread, record, time)
+            elif kind == "system" and record.subtype == "api_error":
+                thread.stall(time, "retrying", _error_code(record))
             elif isinstance(record.content, str):
                 self._notice(record.content, time)
+        del self.latest_lines[:-_REMEMBERED_LINES]
 
     def _identify(self, record: Record) -> None:
         own = self.thread
         own.cwd, own.version = as_text(record.cwd), as_text(record.version)
-        if self.session is None and own.role != "main":  # 2.0.76 keeps agents beside their sessions
+        if not self.is_placed:
             own.parent = self.session = as_text(record.session_id)
+
+    def _describe(self, record: Record, time: float) -> None:
+        """What each prompt and reply says of its session. A tool's result is not asked, as it may be passed over."""
+        own = self.thread
+        if record.version != own.version:
+            own.version = as_text(record.version) or own.version
+        if record.git_branch != own.branch and record.git_branch is not None:
+            # "HEAD" stands for a detached head, and for a folder that is no repository.
+            own.change("branch", None if record.git_branch == "HEAD" else as_text(record.git_branch), time)
+        if record.entrypoint != own.client and record.entrypoint is not None:
+            own.client, own.origin = as_text(record.entrypoint), origin_of(record.entrypoint)
+        if not self.title_rank and own.role == "main" and type(record.uuid) is str:
+            self.latest_lines.append(record.uuid)
+            if self.summaries:
+                for line in (str(record.parent_uuid), record.uuid):
+                    if line in self.summaries:
+                        own.change("title", self.summaries.pop(line), time)
 
     def _untimed(self, record: Record) -> None:
         kind, message = record.type, record.message
         if kind == "assistant" and isinstance(message, Message):
-            if message.model != "<synthetic>" and not record.is_unmetered and not self._counted(message.id):
+            is_repeat = not self.ids_repeat and self.key_of(message.id)
+            if message.model != "<synthetic>" and not record.is_unmetered and not is_repeat:
                 self.note_damage("a reply has no timestamp", Gap(key=message.id))
         elif kind == "system" and record.subtype == "compact_boundary":
             self.note_damage("a compaction has no timestamp", Gap(key=as_text(record.uuid)))
+        elif kind == "fork-context-ref":
+            self.opens_with_copy = not self.has_prompt
         elif kind == "result" and (agent := as_text(record.agent_id)):  # a workflow's journal
             self.thread.endings[agent] = 0
         elif isinstance(kind, str) and _TITLE_RANK.get(kind, -1) >= self.title_rank and self.thread.role == "main":
-            if title := as_text(getattr(record, _TITLE_FIELDS[kind])):
-                wrapped = re.search(_WRAPPED_TITLE, title) if kind == "summary" else None
-                self.thread.title, self.title_rank = (wrapped[1] if wrapped else title)[:300], _TITLE_RANK[kind]
+            self._title(kind, record)
 
-    def _counted(self, key: str | None) -> bool:
-        return any(key in thread.calls for thread in (self.thread, *self.others.values()))
+    def _title(self, kind: str, record: Record) -> None:
+        title = as_text(getattr(record, _TITLE_FIELDS[kind]))
+        if title is None:
+            return
+        wrapped = re.search(_WRAPPED_TITLE, title) if kind == "summary" else None
+        title, leaf = (wrapped[1] if wrapped else title)[:300], as_text(record.leaf_uuid)
+        if kind != "summary":
+            self.title_rank, self.latest_lines, self.summaries = _TITLE_RANK[kind], [], {}
+        if kind != "summary" or leaf is None or leaf in self.latest_lines[-_REMEMBERED_LINES:]:
+            self.thread.change("title", title)
+        else:
+            self.summaries[leaf] = title
+            _forget_oldest(self.summaries, _REMEMBERED_SUMMARIES)
 
     def _inline_agent(self, record: Record, time: float) -> Thread:
         name = as_text(record.agent_id) or self.chain_tips.get(str(record.parent_uuid)) or str(record.uuid)
         self.chain_tips[str(record.uuid)] = name
+        _forget_oldest(self.chain_tips, _REMEMBERED_TIPS)
         if name not in self.others:
             self.others[name] = Thread(name, "subagent", self.thread.id)
         self.others[name].times.append(time)
@@ -96,97 +149,93 @@ class Transcript(LineLedger, kw_only=True):
 
     def _reply(self, thread: Thread, record: Record, time: float) -> None:
         message = record.message
-        if not isinstance(message, Message):
-            self._lose_reply(record, None)
+        self._describe(record, time)
+        if type(message) is not Message:
+            self.lose_reply(Gap())
             return
+        if not self.is_placed:
+            self._place(record)
+        is_metered = message.model != "<synthetic>" and not record.is_unmetered
+        is_new = is_metered and self.bill(thread, record, message, time)
+        if self.lean:
+            return
+        if is_new and thread.running:
+            thread.abandon_tools(time)
         if type(message.content) is list:
             for block in message.content:
                 if type(block) is Block and block.type == "tool_use" and type(block.id) is str:
-                    self.open_tools[block.id] = block.name in _SPAWNING_TOOLS
-        thread.set_working(time, message.stop_reason in _TURN_GOES_ON and not record.is_api_error_message)
-        if message.model == "<synthetic>" or record.is_unmetered:
-            return
-        usage, key = message.usage, message.id or str(record.request_id or record.uuid or time)
-        known = thread.calls.get(key)
-        if usage is None or usage.input_tokens is None or usage.output_tokens is None:
-            if known is None:
-                self._lose_reply(record, key)
-        elif known is None:
-            self._new_call(thread, record, key, usage, message.model or "unknown", time)
-        elif usage.output_tokens > known.output + known.reasoning:  # early lines carry a placeholder
-            revised = thread.calls[key] = usage.call(known.time, known.model)
-            revised.expects_cache = known.expects_cache
-            if usage.iterations:
-                _add_iterations(thread, key, usage, known.time)
-
-    def _lose_reply(self, record: Record, key: str | None) -> None:
-        version = as_text(record.version) or "of an unknown version"
-        self.note_damage(f"Claude Code {version[:40]} wrote a reply with no usage that can be read", Gap(key=key))
-
-    def _new_call(self, thread: Thread, record: Record, key: str, usage: Usage, model: str, time: float) -> None:
-        call = usage.call(time, model)
-        context = call.prompt
-        if not context and not usage.output_tokens:
-            # A fork zeroes the messages that it keeps after a compaction.
-            if not thread.contexts and not self._is_copy(record, time):
-                self._lose_reply(record, key)
-            return
-        if self._is_copy(record, time):
-            thread.compactions.clear()  # whatever precedes a copy is a copy
-            if key != self.last_reply:
-                thread.contexts.append(Context(time, context))
+                    name = block.name[:200] if type(block.name) is str else "tool"
+                    thread.begin_tool(
+                        block.id, time, name, tools.detail_of(name, block.input), name in tools.SPAWNING_TOOLS
+                    )
+        if record.is_api_error_message:
+            thread.set_working(time, False)
+            thread.stall(time, "failed", _error_code(record))
         else:
-            self.opened_at = 0
-            thread.add_call(key, call, context)
-            if usage.iterations and (last := _add_iterations(thread, key, usage, time)):
-                thread.contexts[-1] = Context(time, last)
-        self.last_reply = key
-        if model != thread.model:
-            thread.model = model
-        if record.version != thread.version:
-            thread.version = as_text(record.version)
-        if record.effort is not None:
-            thread.effort = as_text(record.effort)
-        if type(record.requested_model) is str:
-            thread.change("requested_model", record.requested_model)
+            # Some gateways call it the end of the turn when a tool is to run.
+            thread.set_working(time, message.stop_reason in _TURN_GOES_ON or (is_metered and bool(thread.running)))
 
-    def _is_copy(self, record: Record, time: float) -> bool:
-        if self.thread.calls:
-            return False
-        if record.forked_from or time < self.opened_at:
-            return True
-        if record.request_session_id is not None:
-            return self.thread.role == "main" and record.request_session_id != record.session_id
-        restamped = record.request_id is None and str(record.version).startswith("2.0.")
-        return restamped and record.type == "assistant" and time - self.thread.times[0] < _COPYING_SECONDS
+    def _place(self, record: Record) -> None:
+        """After a resume, a warm-up's prompt names a session that never was. The reply names the real one."""
+        own = self.thread
+        self.is_placed = True
+        own.parent = self.session = as_text(record.session_id) or self.session
+        if not self.has_prompt and not record.parent_uuid and version_number(own.version) < _FIRST_WITH_WARMUP_PROMPT:
+            own.role = "helper"
 
-    def _prompt(self, thread: Thread, record: Record, time: float) -> None:
-        content = record.message.content if isinstance(record.message, Message) else None
-        text = content if type(content) is str else ""
-        if type(content) is list:
-            for block in content:
-                if type(block) is not Block:
-                    continue
-                if type(block.tool_use_id) is str:
-                    if self.open_tools.pop(block.tool_use_id, True):
-                        self._agent_result(block.tool_use_id, record, time)
-                elif block.type == "text":
-                    text = bytes(memoryview(block.text)[1:2500]).decode(errors="replace").removesuffix('"')
-        if text:
-            if text == "Warmup" and thread.role == "subagent" and not thread.turns:
-                thread.role = "helper"
-            self._notice(text, time)
+    def _user(self, thread: Thread, record: Record, time: float) -> None:
+        content = record.message.content if type(record.message) is Message else None
+        if type(content) is not list:
+            text = content if type(content) is str else ""
+            self._prompt(thread, record, text, len(text), time)
+            return
+        text, size, has_results = "", 0, False
+        for block in content:
+            if type(block) is Block and (block.type == "tool_result" or block.tool_use_id is not None):
+                has_results = True
+                if not self.lean and type(block.tool_use_id) is str:
+                    self._result(thread, block, record, time)
+                continue
+            size += tools.size_of_part(block)
+            if type(block) is Block and block.type == "text":
+                text = bytes(memoryview(block.text)[1:2500]).decode(errors="replace").removesuffix('"')
+        if not has_results:
+            self._prompt(thread, record, text, size, time)
+        elif not self.lean:
+            if text:
+                self._notice(text, time)
+            thread.set_working(time, not text.startswith("[Request interrupted"))
+
+    def _prompt(self, thread: Thread, record: Record, text: str, size: int, time: float) -> None:
+        self._describe(record, time)
+        is_first = len(thread.times) == 1 if thread is not self.thread else not self.has_prompt
+        self.has_prompt, self.opens_with_copy = True, False
+        if text == "Warmup" and thread.role == "subagent" and is_first:
+            thread.role = "helper"
+        if not record.is_meta:
+            self.settle(thread)
+        if self.lean:
+            return
+        self._notice(text, time)
+        if not record.is_meta:  # what a tool adds can come while others run
+            thread.abandon_tools(time)
+        if not record.is_compact_summary:
+            thread.add_prompt(time, size)
         thread.set_working(time, not text.startswith("[Request interrupted"))
 
-    def _agent_result(self, tool_use_id: str, record: Record, time: float) -> None:
+    def _result(self, thread: Thread, block: Block, record: Record, time: float) -> None:
+        step = thread.end_tool(block.tool_use_id, time, tools.size_of_result(block.content), block.is_error is True)
+        if step is not None and not step.awaits_agents:
+            return
         endings, result = self.thread.endings, record.tool_use_result
         if isinstance(result, ToolResult):
             if result.status in ("async_launched", "teammate_spawned"):
                 return
             if result.status == "completed" and (agent := as_text(result.agent_id)):
                 endings[agent] = time
-        endings[tool_use_id] = time
-        if not any(self.open_tools.values()):  # inline agents have no id that a result could name
+        endings[block.tool_use_id] = time
+        if self.others and not any(step.awaits_agents for step in self.thread.running.values()):
+            # Inline agents have no id that a result could name.
             endings.update({name: time for name in self.others if name not in endings})
 
     def _notice(self, text: str, time: float) -> None:
@@ -199,8 +248,10 @@ class Transcript(LineLedger, kw_only=True):
         meta = record.compact_metadata
         after = meta.get("postTokens") if isinstance(meta, dict) else None
         key = as_text(record.uuid) or str(time)
+        self.settle(thread)
+        thread.end_stall(time)
         thread.add_compaction(key, time, after if type(after) is int and 0 <= after < 10**13 else None)
-        if self._is_copy(record, time):
+        if thread.role == "helper" or self.is_copy(record, time):  # a helper replays its parent
             del thread.compactions[key]
 
     def _attachment(self, record: Record, attachment: Attachment, time: float) -> None:
@@ -211,18 +262,18 @@ class Transcript(LineLedger, kw_only=True):
             if isinstance(attachment.sent, SideCall):
                 self.side_call_model = as_text(attachment.sent.model) or "unknown"
             if isinstance(came := attachment.came, SideCall) and came.usage:
-                key = as_text(came.request_id) or str(record.uuid or time)
+                key = str(record.uuid or came.request_id or time)
                 self.thread.calls[key] = came.usage.call(time, self.side_call_model)
 
 
-def _add_iterations(thread: Thread, key: str, usage: Usage, time: float) -> int:
-    """Bill the advisor's turns, which come on top. Returns the prompt of the last ordinary turn, or 0."""
-    context = 0
-    for number, step in enumerate(usage.iterations or ()):
-        if step.type == "advisor_message":
-            thread.calls[f"{key}/{number}"] = step.call(time, as_text(step.model) or "unknown")
-        elif step.type == "message":
-            context = step.call(time, "").prompt
-    if context:
-        thread.calls[key].tier_prompt = context
-    return context
+def _error_code(record: Record) -> str | None:
+    """The HTTP status, or else one of the program's fixed words."""
+    status = record.error.get("status") if isinstance(record.error, dict) else record.api_error_status
+    if type(status) is int and 100 <= status < 1000:
+        return str(status)
+    return record.error.replace("_", " ") if record.error in _ERROR_WORDS else None
+
+
+def _forget_oldest(remembered: dict[str, str], capacity: int) -> None:
+    if len(remembered) > capacity:
+        del remembered[next(iter(remembered))]
