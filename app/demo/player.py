@@ -10,8 +10,9 @@ import threading
 import time
 from pathlib import Path
 
-from usagetop.app.demo.cast import CODEX_PARTS, PARTS, Actor, Part
-from usagetop.app.demo.records import ClaudeThread, new_id, write_codex_session
+from usagetop.app.demo.actor import Actor
+from usagetop.app.demo.cast import CODEX_PARTS, HEADLESS_RUNS, PARTS, Part
+from usagetop.app.demo.records import write_codex_session
 from usagetop.app.invocation import Invocation
 from usagetop.app.settings import Settings
 from usagetop.store.options import Options
@@ -34,19 +35,16 @@ class Demo:
         chance = random.Random(7)
         if os.name == "posix":
             (self._home / ".claude" / "sessions").mkdir(parents=True)
-        for part in PARTS:
-            session, cwd = new_id(chance), f"/home/dev/{part.project}"
-            path = self._home / ".claude" / "projects" / cwd.replace("/", "-") / f"{session}.jsonl"
-            actor = Actor(part, ClaudeThread(path, session, cwd, part.model, 22_000, chance), chance)
-            actor.thread.name(part.title)
+        for part in (*PARTS, *HEADLESS_RUNS):
+            actor = Actor(part, self._home, chance)
             actor.recall(self._start)
             process = _stand_in(part)
-            if process and part.status:
-                actor.thread.register(self._home, process.pid, part.status)
+            if process:
+                actor.enter(process.pid, self._start)
             self._cast.append((actor, process))
         for part in CODEX_PARTS:
             times = [self._start - ago for ago in range(int(part.began * 3600), int(part.until * 3600), -80)]
-            write_codex_session(self._home, part.title, f"/home/dev/{part.project}", times, chance)
+            write_codex_session(self._home, part.title, part.cwd, times, chance)
         for second in range(1, self._head_start + 1):
             self._tick(self._start + second)
         for actor, _ in self._cast:
