@@ -26,6 +26,9 @@ class Launch(Struct, frozen=True):
     argv: tuple[str, ...] | None
     env: dict[str, str] | None
     cwd: str | None
+    parent: int | None = None
+    exe: str | None = None
+    interpreter: str | None = None  # the word before `argv`, as in `node script`
 
 
 def psutil_failures() -> tuple[type[Exception], ...]:
@@ -88,15 +91,19 @@ def inspect(pid: int, variables: Collection[str]) -> Launch | None:
     # Node overwrites its arguments when a program sets its title, and leaves empty ones in their place.
     if not any(argv[1:]):
         argv = tuple(filter(None, argv))
-    overwritten = len(argv) == 1 and _is_interpreter(answer_of(process.exe) or "")
+    exe, interpreter = answer_of(process.exe) or None, None
+    overwritten = len(argv) == 1 and _is_interpreter(exe or "")
     if len(argv) > 1 and _is_interpreter(argv[0]) and not argv[1].startswith("-"):
-        argv = argv[1:]
+        interpreter, argv = argv[0], argv[1:]
     program = argv[0] if argv else answer_of(process.name) or "?"
     return Launch(
         Process(pid, started, os.path.basename(program).partition(" ")[0]),
         argv if argv and not overwritten else None,
         None if env is None else {name: env[name] for name in variables if name in env},
-        answer_of(process.cwd) or None,
+        cwd=answer_of(process.cwd) or None,
+        parent=answer_of(process.ppid),
+        exe=exe,
+        interpreter=interpreter,
     )
 
 
