@@ -1,96 +1,42 @@
-"""Folds the lines of one Codex rollout into a ledger."""
+"""Folds the lines of one Codex rollout into a ledger, and tells its own lines from those that it copied."""
 
 from __future__ import annotations
 
-from datetime import datetime
-from typing import Annotated, Any, ClassVar
+from typing import ClassVar
 
-import msgspec
-from msgspec import Meta, Struct
-
-from usagetop.readers.io.jsonl import LineLedger
-from usagetop.readers.ledger import Call, Context, Gap, PlanLimit, Tokens, as_text
+from usagetop.readers.harnesses.codex.activity import error_code
+from usagetop.readers.harnesses.codex.billing import Billing
+from usagetop.readers.harnesses.codex.limits import note_limits
+from usagetop.readers.harnesses.codex.records import Item, Line, Payload
+from usagetop.readers.harnesses.codex.tools import size_of
+from usagetop.readers.io.jsonc import lookup
+from usagetop.readers.ledger import Gap, Origin, as_text
 
 _PRICED_TIERS = ("priority", "fast", "flex")
-# A dropped stream can leave a reply or two without usage; more in a row means the format has changed.
-_REPLIES_THAT_SHOW_DRIFT = 3
-_MESSAGES_IN_ONE_REPLY = 5  # at most; its usage comes after them all
-_AWAITED = "awaited"
+_LOCAL_PROVIDERS = ("oss", "ollama", "ollama-chat", "lmstudio")
+_IMPORTED_TURN = "external-import"
+_COPYING_PAUSE_SECONDS = 1  # copies are written in one burst
+_CALLS = ("custom_tool_call", "function_call", "local_shell_call", "tool_search_call")
+_OUTPUTS = ("custom_tool_call_output", "function_call_output", "tool_search_output")
+_READ_KINDS = ("session_meta", "turn_context", "token_usage_record", "event_msg", "compacted")
+_BARE_REPLIES = ("reasoning", "function_call", "local_shell_call")
+_OTHER_KINDS = ("response_item", "world_state", "inter_agent_communication_metadata", "message", None)
 
 
-class Usage(Struct, gc=False):
-    input_tokens: Tokens | None = None
-    cached_input_tokens: Tokens | None = None
-    cache_write_input_tokens: Tokens | None = None
-    output_tokens: Tokens | None = None
-    reasoning_output_tokens: Tokens | None = None
-    total_tokens: Tokens | None = None
-
-
-class Count(Struct, gc=False):
-    total_token_usage: Usage | None = None
-    last_token_usage: Usage | None = None
-    model_context_window: Any = None
-
-
-class Item(Struct, gc=False):
-    type: Any = None
-    agent_thread_id: Any = None
-    kind: Any = None
-
-
-class Payload(Struct, gc=False):
-    type: Any = None
-    role: Any = None
-    id: Any = None
-    thread_id: Any = None
-    response_id: Any = None
-    turn_id: Any = None
-    model: Any = None
-    effort: Any = None
-    cwd: Any = None
-    usage: Usage | None = None
-    info: Count | None = None
-    item: Item | str | None = None
-    rate_limits: Any = None
-    thread_settings: Any = None
-    model_context_window: Any = None
-    session_id: Any = None
-    parent_thread_id: Any = None
-    forked_from_id: Any = None
-    history_base: Any = None
-    source: Any = None
-    cli_version: Any = None
-    originator: Any = None
-    compaction_response_id: Any = None
-
-
-class Line(Struct, gc=False):
-    timestamp: Annotated[datetime, Meta(tz=True)] | None = None
-    type: Any = None
-    payload: Payload | None = None
-
-
-class Rollout(LineLedger, kw_only=True):
+class Rollout(Billing, kw_only=True):
     shape: ClassVar[type] = Line
-    record_types: ClassVar[frozenset[str]] = frozenset(
-        {"session_meta", "turn_context", "token_usage_record", "event_msg", "compacted"}
-    )
+    record_types: ClassVar[frozenset[str]] = frozenset(_READ_KINDS)
+    known_kinds: ClassVar[frozenset[object]] = frozenset({*_READ_KINDS, *_BARE_REPLIES, *_OTHER_KINDS})
     usage_marker: ClassVar[bytes] = rb'"(?:token_usage_record|token_count|compacted|session_meta)"'
     call_key: ClassVar[bytes | None] = rb'"response_id"\s*:\s*"([\w-]{1,120})"'
+    has_lean_reading: ClassVar[bool] = True
 
-    opened: bool = False
-    copying: bool = False  # inside the history that a fork copied from its source
-    has_records: bool = False  # once true, `token_count` lines are only echoes
-    totals: Usage | None = None
-    tier: str = ""
-    awaits_estimate: bool = False
-    unbilled_replies: int = 0
+    opened: float | None = None  # the time of its `session_meta`
+    is_fork: bool = False
+    copying: bool = False  # inside history that came from another thread, or from another program
+    copies_have_ids: bool = False  # then a turn's id will tell where they end
+    copied_until: float = 0
     after_tool: bool = False
-    compaction_call: str = ""  # of this turn, until its context is written
-
-    def skipped(self) -> None:
-        self.copying = False
 
     def lose(self, fragment: bytes, cause: str) -> None:
         if self.has_records and b'"token_count"' in fragment and b'"token_usage_record"' not in fragment:
@@ -99,42 +45,51 @@ class Rollout(LineLedger, kw_only=True):
             super().lose(fragment, cause)
 
     def fold(self, records: list[Line]) -> None:
-        times = self.thread.times
+        note_time = self.thread.times.append
         for line in records:
             kind, payload = line.type, line.payload
             if line.timestamp is None:
-                if kind in ("token_usage_record", "compacted") or (payload and payload.info and not self.has_records):
-                    self.note_damage(
-                        "a usage record has no timestamp", Gap(key=as_text(payload and payload.response_id))
-                    )
+                self._undated(line)
                 continue
             time = line.timestamp.timestamp()
-            times.append(time)
+            if self.copying and self._take_if_copy(kind, payload or Payload(), time):
+                continue
+            note_time(time)
             if kind == "token_usage_record":
-                self._record(payload or Payload(), time)
+                if payload is None or payload.thread_id is None or payload.thread_id == self.thread.id:
+                    self.take_record(payload or Payload(), time)
             elif payload is None:
                 continue
+            elif kind == "response_item":
+                if payload.type != "reasoning":
+                    self._item(payload, time)
             elif kind == "event_msg":
                 self._event(payload, time)
-            elif kind == "response_item":
-                self._item(payload, time)
             elif kind == "turn_context":
-                self._turn_context(payload)
-            elif kind == "compacted" and not self.copying:
-                self._compaction(payload, time)
-            elif kind == "session_meta" and not self.opened:
-                self._open(payload)
+                self._turn_context(payload, time)
+            elif kind == "compacted":
+                self.take_compaction(payload, time)
+            elif kind == "session_meta" and self.opened is None:
+                self._open(payload, time)
 
-    def _open(self, meta: Payload) -> None:
+    def _undated(self, line: Line) -> None:
+        payload = line.payload or Payload()
+        if line.type in ("token_usage_record", "compacted") or (payload.info and not self.has_records):
+            self.note_damage("a usage record has no timestamp", Gap(key=as_text(payload.response_id)))
+        elif (line.role == "assistant" or line.type in _BARE_REPLIES) and not self.gaps:
+            times = self.thread.times
+            self.note_damage("this early Codex recorded no usage", Gap(times[-1] if times else None))
+
+    def _open(self, meta: Payload, time: float) -> None:
         thread = self.thread
-        self.opened = True
+        self.opened = self.copied_until = time
         thread.id = as_text(meta.id) or thread.id
         thread.cwd, thread.version = as_text(meta.cwd), as_text(meta.cli_version)
-        thread.client = as_text(meta.originator)
-        self.copying = bool(meta.forked_from_id) and not meta.history_base
-        self.has_records = bool(meta.history_base)  # it may open with an echo of inherited usage
-        origin = meta.source.get("subagent") if isinstance(meta.source, dict) else None
-        spawn = origin.get("thread_spawn") if isinstance(origin, dict) else None
+        thread.client, thread.origin = as_text(meta.originator), _origin(meta)
+        thread.change("branch", as_text(lookup(meta.git, "branch")), time)
+        self.local_provider = meta.model_provider if meta.model_provider in _LOCAL_PROVIDERS else ""
+        origin = lookup(meta.source, "subagent")
+        spawn = lookup(origin, "thread_spawn")
         thread.parent = as_text(meta.parent_thread_id)
         if isinstance(spawn, dict):
             thread.parent = as_text(spawn.get("parent_thread_id")) or thread.parent
@@ -145,126 +100,147 @@ class Rollout(LineLedger, kw_only=True):
         if thread.parent:
             thread.role = "subagent" if isinstance(spawn, dict) else "helper"
             self.session = as_text(meta.session_id) if meta.session_id != thread.id else None
+        self.is_fork = bool(meta.forked_from_id)
+        if meta.history_base:  # it may open with an echo of inherited usage, and another file may share its ids
+            self.has_records = self.ids_repeat = True
+        else:
+            self.copying = self.is_fork or thread.parent is not None  # a child may replay its parent, unmarked
+
+    def _take_if_copy(self, kind: object, payload: Payload, time: float) -> bool:
+        """False for the first line that is the thread's own. Of a copy, only the settings that carry on count."""
+        if self._is_own(kind, payload, time):
+            self.copying = self.copies_have_ids = False
+            return False
+        self.copied_until = max(self.copied_until, time)
+        if time >= (self.opened or 0):
+            self.thread.times.append(time)
+        if kind == "turn_context":
+            self._turn_context(payload, self.copied_until)
+        elif payload.type == "thread_settings_applied":
+            self._note_tier(payload)
+        elif payload.type == "task_started":
+            self.copies_have_ids = self.copies_have_ids or _is_time_ordered(payload.turn_id)
+            self._note_window(payload.model_context_window, self.copied_until)
+        elif payload.info:
+            self.totals = payload.info.total_token_usage
+            self._note_window(payload.info.model_context_window, self.copied_until)
+        return True
+
+    def _is_own(self, kind: object, payload: Payload, time: float) -> bool:
+        if kind == "token_usage_record" and payload.thread_id is not None:
+            return bool(payload.thread_id == self.thread.id)
+        if payload.type == "task_started":
+            if _is_imported(payload.turn_id):
+                return False
+            if _is_time_ordered(payload.turn_id) and _is_time_ordered(self.thread.id):
+                return bool(payload.turn_id > self.thread.id)
+            if not self.is_fork and time >= (self.opened or 0):
+                return True
+        elif self.copies_have_ids:
+            return False
+        return time > self.copied_until + _COPYING_PAUSE_SECONDS
 
     def _item(self, item: Payload, time: float) -> None:
-        """Counts the model's replies, so that it shows when no usage comes for them."""
-        is_reply = item.role == "assistant" or (self.after_tool and str(item.type).endswith("_call"))
-        if item.type != "reasoning":
-            self.after_tool = str(item.type).endswith("_output")
-        if is_reply and not self.copying:
-            self.unbilled_replies += 1
-            if self.unbilled_replies >= _REPLIES_THAT_SHOW_DRIFT:
-                self._lose_usage(Gap(time, key=_AWAITED))
-
-    def _turn_context(self, context: Payload) -> None:
-        thread, model = self.thread, as_text(context.model)
-        # A switch of model compacts with the old one, though the call's record names the new one.
-        if (compaction := thread.calls.get(self.compaction_call)) and thread.model and model != thread.model:
-            compaction.model = thread.model
-        thread.model, thread.effort, self.compaction_call = model or thread.model, as_text(context.effort), ""
-
-    def _record(self, record: Payload, time: float) -> None:
-        if record.thread_id is not None and record.thread_id != self.thread.id:
+        """Counts the model's replies too, so that it shows when no usage comes for them."""
+        kind = item.type
+        if kind in _OUTPUTS:
+            self.after_tool = True
+            if not self.lean:
+                self.end_tool(item, time)
             return
-        self.has_records = True
-        key = as_text(record.response_id) or str(time)
-        if key not in self.thread.calls:
-            self._bill(key, record.usage, as_text(record.model), time)
+        if kind in _CALLS:
+            if self.after_tool or self.unbilled_replies == 0:  # one reply can hold many calls
+                self.note_reply(time)
+            if not self.lean:
+                self.begin_tool(item, time)
+        elif item.role == "assistant":
+            self.note_reply(time)
+        elif not self.lean and (item.role == "user" or kind == "agent_message"):
+            self.thread.add_prompt(time, size_of(item.content))
+        self.after_tool = False
 
-    def _bill(self, key: str, usage: Usage | None, model: str | None, time: float) -> None:
-        if _REPLIES_THAT_SHOW_DRIFT <= self.unbilled_replies <= _MESSAGES_IN_ONE_REPLY:
-            for _ in range(self.unbilled_replies - _REPLIES_THAT_SHOW_DRIFT + 1):
-                self.take_back_damage(_AWAITED)
-        self.unbilled_replies = 0
-        if usage is None or usage.input_tokens is None or usage.output_tokens is None:
-            self._lose_usage(Gap(key=key))
-            return
-        prompt, output = usage.input_tokens, usage.output_tokens
-        cached = min(usage.cached_input_tokens or 0, prompt)
-        written = min(usage.cache_write_input_tokens or 0, prompt - cached)
-        reasoning = min(usage.reasoning_output_tokens or 0, output)
-        model = model or self.thread.model or "unknown"
-        call = Call(
-            time, model, prompt - cached - written, cached, written, 0, output - reasoning, reasoning, self.tier
-        )
-        self.thread.add_call(key, call, prompt)
-        self.awaits_estimate = False
-
-    def _lose_usage(self, gap: Gap) -> None:
-        version = self.thread.version or "of an unknown version"
-        self.note_damage(f"Codex {version[:40]} wrote a reply with no usage that can be read", gap)
-
-    def _compaction(self, payload: Payload, time: float) -> None:
-        thread = self.thread
-        if own_call := thread.calls.get(str(payload.compaction_response_id)):
-            own_call.expects_cache, self.compaction_call = False, str(payload.compaction_response_id)
-        thread.add_compaction(f"{time}/{len(thread.compactions)}", time, None)
-        self.awaits_estimate = True
+    def _turn_context(self, context: Payload, time: float) -> None:
+        self.note_model(as_text(context.model))
+        self.note_policy(context)
+        self.thread.change("effort", as_text(context.effort), time)
 
     def _event(self, event: Payload, time: float) -> None:
-        thread, kind = self.thread, event.type
+        kind = event.type
         if kind == "token_count":
             if event.info:
-                self._count(event.info, time)
-            if isinstance(event.rate_limits, dict) and not self.copying:
-                self._note_limits(event.rate_limits, time)
+                if event.info.model_context_window != self.thread.window:
+                    self._note_window(event.info.model_context_window, time)
+                self.take_count(event.info, time)
+            if not self.lean and len(event.rate_limits) > len("null"):
+                note_limits(self.limits, event.rate_limits, time)
         elif kind == "item_completed":
-            item = event.item
-            if type(item) is Item and item.kind == "started" and not self.copying and as_text(item.agent_thread_id):
-                self.children.append(item.agent_thread_id)
-            elif type(item) is Item and item.type == "ExitedReviewMode":
-                self.unbilled_replies = -1  # the next message only repeats what the review's own thread said
+            if type(event.item) is Item:
+                self._completed(event.item, event)
         elif kind == "task_started":
-            self.copying = self.copying and str(event.turn_id or "") <= thread.id  # both are UUIDv7
-            self._note_window(event.model_context_window)
-            if not self.copying:
-                thread.set_working(time, True)
-        elif kind in ("task_complete", "turn_aborted") and not self.copying:
-            thread.set_working(time, False)
-            self.compaction_call = ""
-            if self.unbilled_replies >= _REPLIES_THAT_SHOW_DRIFT:
-                self.unbilled_replies += _MESSAGES_IN_ONE_REPLY  # their usage can no longer come
-            elif kind == "turn_aborted":
-                self.unbilled_replies = 0  # an interrupted call never has any
-        elif kind == "thread_settings_applied" and isinstance(event.thread_settings, dict):
+            self._start_turn(event, time)
+        elif kind in ("task_complete", "turn_aborted"):
+            self._end_turn(event, time)
+        elif kind == "thread_settings_applied":
+            self._note_tier(event)
+        elif kind == "exited_review_mode":
+            self.unbilled_replies = -1
+        elif kind in ("stream_error", "error"):
+            self.thread.stall(time, "failed" if kind == "error" else "retrying", error_code(event.codex_error_info))
+
+    def _completed(self, item: Item, event: Payload) -> None:
+        if item.status is not None and self.thread.running:
+            self.note_outcome(item, event.started_at_ms)
+        if item.kind == "started" and as_text(item.agent_thread_id):
+            self.children.append(item.agent_thread_id)
+        elif item.type == "ExitedReviewMode":
+            self.unbilled_replies = -1  # the next message only repeats what the review's own thread said
+
+    def _start_turn(self, event: Payload, time: float) -> None:
+        self._note_window(event.model_context_window, time)
+        if _is_imported(event.turn_id):  # another program made and billed those calls
+            self.copying, self.copied_until = True, time
+            return
+        self.thread.abandon_tools(time)  # of a turn whose writer was killed
+        self.update_approvable()
+        self.thread.end_stall(time)
+        self.thread.set_working(time, True)
+
+    def _end_turn(self, event: Payload, time: float) -> None:
+        thread = self.thread
+        thread.set_working(time, False)
+        self.update_approvable()
+        self.close_turn(time, is_complete=event.type == "task_complete" and not event.error)
+        if event.error:
+            thread.stall(time, "failed", error_code(lookup(event.error, "codex_error_info")))
+        elif thread.stalls and thread.stalls[-1].kind != "failed":
+            thread.end_stall(time)
+
+    def _note_tier(self, event: Payload) -> None:
+        if isinstance(event.thread_settings, dict):
             tier = event.thread_settings.get("service_tier")
             self.tier = tier if tier in _PRICED_TIERS else ""
 
-    def _count(self, count: Count, time: float) -> None:
-        last, moved = count.last_token_usage, count.total_token_usage != self.totals
-        self.totals = count.total_token_usage
-        if count.model_context_window != self.thread.window:
-            self._note_window(count.model_context_window)
-        if self.copying or last is None:
-            return
-        if last.input_tokens == 0:
-            if self.awaits_estimate and last.total_tokens and not moved:
-                self.thread.contexts[-1] = Context(self.thread.contexts[-1].time, last.total_tokens)
-                self.awaits_estimate = False
-        elif moved and not self.has_records:
-            self._bill(f"{time}/{self.totals.total_tokens if self.totals else 0}", last, None, time)
-
-    def _note_window(self, window: object) -> None:
+    def _note_window(self, window: object, time: float) -> None:
         if type(window) is int and 0 < window < 10**13:
-            self.thread.window = window
-
-    def _note_limits(self, limits: dict[str, Any], time: float) -> None:
-        name = as_text(limits.get("limit_name")) or as_text(limits.get("limit_id")) or "codex"
-        for slot in ("primary", "secondary"):
-            try:
-                window = msgspec.convert(limits.get(slot), _LimitWindow)
-            except msgspec.ValidationError:
-                continue
-            resets = window.resets_at or (time + window.resets_in_seconds if window.resets_in_seconds else None)
-            reading = PlanLimit(name, window.window_minutes, window.used_percent, resets, time)
-            same = [old for old in self.limits[-4:] if (old.name, old.window_minutes) == (name, reading.window_minutes)]
-            if same and (same[-1].used_percent, same[-1].resets_at) == (reading.used_percent, resets):
-                self.limits.remove(same[-1])
-            self.limits.append(reading)
+            self.thread.change("window", window, time)
 
 
-class _LimitWindow(Struct):
-    used_percent: float
-    window_minutes: Annotated[int, Meta(gt=0, lt=10**7)]
-    resets_at: Annotated[float, Meta(ge=0, lt=10**11)] | None = None
-    resets_in_seconds: Annotated[float, Meta(ge=0, lt=10**9)] | None = None
+def _origin(meta: Payload) -> Origin | None:
+    """A terminal that is served by the daemon calls its source `vscode`, so the client's name comes first."""
+    client = as_text(meta.originator) or ""
+    if "sdk" in client:
+        return "sdk"
+    if meta.source == "exec" or client == "codex_exec":
+        return "headless"
+    if meta.source == "cli" or client == "codex-tui":
+        return "terminal"
+    return "sdk" if meta.source in ("vscode", "mcp") else None
+
+
+def _is_time_ordered(identifier: object) -> bool:
+    """Whether it is a version 7 UUID, which sort by their time."""
+    return isinstance(identifier, str) and len(identifier) == 36 and identifier[13:15] == "-7"
+
+
+def _is_imported(turn: object) -> bool:
+    return isinstance(turn, str) and turn.startswith(_IMPORTED_TURN)
