@@ -15,7 +15,7 @@ from usagetop.store.model.rows import Key, Row, Snapshot
 from usagetop.widgets.panel import refresh_changed
 from usagetop.widgets.text.line import Line
 from usagetop.widgets.text.table.arrangement import Arrangement, Heading, Item, alerting_projects, needs_user, row_of
-from usagetop.widgets.text.table.columns import EVERY, NARROW, Column, chosen
+from usagetop.widgets.text.table.columns import EVERY, NARROW, WIDE, Column, chosen
 from usagetop.widgets.text.table.sheet import Sheet
 from usagetop.widgets.themes import LOOKS
 
@@ -125,7 +125,8 @@ class SessionTable(ScrollView, can_focus=False):
         return LOOKS[self.app.theme].paint(line, self.size.width, ground)
 
     def _columns(self) -> list[Column]:
-        return chosen(EVERY if self.is_wide else NARROW, bool(self.snapshot.hosts), self.arrangement.sort)
+        names = (EVERY if self.wide else WIDE) if self.is_wide else NARROW
+        return chosen(names, bool(self.snapshot.hosts), self.arrangement.sort)
 
     def _arrange(self, afresh: bool) -> None:
         """The cursor stays on its session."""

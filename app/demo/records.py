@@ -66,7 +66,7 @@ class ClaudeThread:
             "output_tokens": self._chance.randint(120, 1100) if tool is None else self._chance.randint(60, 240),
         }
         self.context += growth
-        message = {"id": f"msg_{new_id(self._chance)}", "model": self._model, "usage": usage}
+        message: dict[str, object] = {"id": f"msg_{new_id(self._chance)}", "model": self._model, "usage": usage}
         if tool and not last:
             use = f"toolu_{self._chance.getrandbits(64):016x}"
             given = {"command" if tool.name == "Bash" else "file_path": tool.target} if tool.target else {}

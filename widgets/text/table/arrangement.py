@@ -112,7 +112,10 @@ class Arrangement(NamedTuple):
         rows = self._sorted(kept if self.query or self.project else self._folded(kept))
         if self.group is not None:
             return self._grouped(rows, self.group, alerting)
-        # A project's alert comes after the sessions that are as bad.
+        # A project's alert stands for its runs too, and comes after the sessions that are as bad.
+        if alerting:
+            projects = set(map(project_of, alerting))
+            rows = [row for row in rows if not (isinstance(row, Bundle) and project_of(row) in projects)]
         for bundle in alerting:
             place = 0
             while self.sort == "ALERTS" and place < len(rows) and rows[place].rank >= max(bundle.rank, FLAGGED):

@@ -156,6 +156,7 @@ COLUMNS = {column.slot.title: column for column in _ALL}
 
 NARROW = ("ALERTS", "SESSION", "HOST", "DOING", "CTX", "OF LIMIT", "SUBS", "$/H", "$24H", "LAST")
 EVERY = tuple(name for name in COLUMNS if name not in ("ID", "STATE"))  # the info pane and DOING have those
+WIDE = tuple(name for name in EVERY if name != "ORIGIN")
 _PRINTED = ("ALERTS", "SESSION", "HOST", "CTX", "SUBS", "$24H", "LAST")
 _PRINTED_WIDE = (*_PRINTED, "ID", "HARNESS", "MODEL", "STATE", "LAUNCHER", "CAP", "CMP", "TOK24H")
 

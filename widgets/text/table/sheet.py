@@ -127,7 +127,7 @@ class Sheet:
         title = column.slot.title
         if title == "SESSION":
             if bundle.kind == "alert":
-                return [("project ", "dim"), (bundle.name, "bold")]
+                return [("▸ ", "accent"), ("project ", "dim"), (bundle.name, "")]
             return [("▾ " if bundle.key in self._arrangement.unfolded else "▸ ", "accent"), (bundle.name, "")]
         if title == "DOING":
             return [(bundle.size, "dim")]
