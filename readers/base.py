@@ -111,8 +111,15 @@ class Reader(ABC):
         """A quick check that spares most calls of `locate`."""
         return True
 
+    def title(self, root: str, session: str, prompt_mark: int, until: float = NEVER) -> str | None:
+        """A session's name as of that time, where it is kept apart from the records."""
+        return None
+
+    def titles_stamp(self, root: str) -> tuple[int, ...]:
+        """Changes whenever one of those names does."""
+        return ()
+
     def titles(self, root: str) -> Mapping[str, str]:
-        """Session names that are kept apart from the records."""
         return {}
 
     def release(self) -> None:

@@ -116,6 +116,8 @@ class Thread(Struct, omit_defaults=True, gc=False):
     client: str | None = None  # the program through which the user drives it
     typed_cap: TypedCap | None = None
     archived: bool = False  # the user has put it away
+    approvable_since: float | None = None  # when a pending tool was called, if it may need the user's approval
+    prompt_mark: int = 0  # a checksum of how its first prompt began, to know a title that only repeats it
     changes: list[Change] = []
     times: list[float] = []  # of every record, in file order
     calls: dict[str, Call] = {}
