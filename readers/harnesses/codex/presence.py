@@ -1,126 +1,156 @@
-"""Ties Codex threads to the processes that hold their locks or rollouts."""
+"""The state, process and cap of the Codex threads under one root."""
 
 from __future__ import annotations
 
 import os
-import time
 from collections.abc import Mapping
+from contextlib import suppress
 
+import msgspec
+from msgspec import Struct
 from msgspec.structs import replace
 
-from usagetop.readers.harnesses.codex import caps
+from usagetop.readers.base import Memory
+from usagetop.readers.command import Startups
+from usagetop.readers.harnesses.codex import caps, resume
+from usagetop.readers.harnesses.codex.caps import Setting
+from usagetop.readers.harnesses.codex.debug_log import DebugLog
+from usagetop.readers.harnesses.codex.terminals import folder_of, terminal_of
+from usagetop.readers.harnesses.codex.writers import Writer
 from usagetop.readers.io import processes
-from usagetop.readers.io.files import UNREADABLE, explain
-from usagetop.readers.ledger import version_number
+from usagetop.readers.io.processes import Launch
 from usagetop.readers.presence import Cap, Facts, Presence
 
-THREAD_ID_LENGTH = 36
-_FIRST_KNOWN_TO_LOCK = (0, 177)
-_RESCAN_SECONDS = 10  # going through every process is too slow for each look
-_ENDED = Presence("ended")
+_HIDDEN = "The process may not be inspected."
+_SET_BY_CLIENT = "An app server's client can set the limit for one thread, and no log tells what it is."
 
 
-def thread_of(rollout: str) -> str:
-    """From `rollout-<start time>-<thread id>[_<rollout id>].jsonl[.zst]`."""
-    name = rollout.rpartition(os.sep)[2].partition(".")[0].partition("_")[0]
-    return name[-THREAD_ID_LENGTH:]
+class _Seen(Struct):
+    """A loaded thread keeps its configuration, so what was learnt of it outlasts later edits, and this run."""
+
+    writer: Writer
+    setting: Setting
+    is_certain: bool
 
 
-class Writers:
-    def __init__(self, root: str) -> None:
+class _Tie(Struct):
+    """A thread and the process that has loaded it."""
+
+    writer: Writer
+    launch: Launch
+    has_records: bool  # before its first prompt, not even its folder is known
+    setting: Setting = Setting()
+    is_certain: bool = False  # else the log may yet tell better
+    files: list[str] = []
+    log_version: tuple[int, ...] = ()
+
+    @property
+    def serves(self) -> bool:
+        return not {"app-server", "mcp-server"}.isdisjoint(self.launch.argv or ())
+
+    @property
+    def in_daemon(self) -> bool:
+        return "--managed-daemon" in (self.launch.argv or ())
+
+    @property
+    def loaded(self) -> float:
+        return max(self.writer.locked, self.launch.process.started)
+
+
+class Observer:
+    def __init__(self, root: str, startups: Startups) -> None:
         self._root = root
-        self._known: dict[tuple[str, int, str], tuple[Facts, Presence]] = {}
-        self._scanned = float("-inf")
-        self._scanned_for: set[str] = set()
-        self._held: dict[str, int] = {}
+        self._startups = startups
+        self._log = DebugLog(root)
+        self._ties: dict[str, _Tie] = {}
 
-    def observe(self, sessions: Mapping[str, Facts], failures: dict[str, str]) -> dict[str, Presence]:
-        locks = self._locks(failures)
-        holders = processes.lock_holders() if locks else {}
-        pids = {thread: pid for thread, status in (locks or {}).items() if (pid := _holder(holders or {}, status))}
-        locking = {
-            thread for thread, facts in sessions.items() if version_number(facts.version) >= _FIRST_KNOWN_TO_LOCK
-        }
-        unsettled = set(sessions) - locking - set(pids)
-        if holders is None and locks:
-            unsettled |= set(locks)
-        if unsettled:
-            pids = self._scan_open_files(unsettled) | pids
-        found = dict.fromkeys(locking, _ENDED) if locks is not None else {}
-        previous, self._known = self._known, {}
-        for thread, pid in pids.items():
-            if (mark := processes.start_mark(pid)) is None:
-                continue
-            facts, key = sessions.get(thread) or Facts(thread), (thread, pid, mark)
-            known = previous.get(key)
-            if known is None or known[0] != facts:
-                loaded = locks[thread].st_mtime if locks and thread in locks else 0
-                known = facts, self._presence(facts, pid, loaded, known)
-            self._known[key] = known
-            found[thread] = known[1]
-        return found
-
-    def _locks(self, failures: dict[str, str]) -> dict[str, os.stat_result] | None:
-        folder = os.path.join(self._root, "thread-writer-locks")
-        try:
-            with os.scandir(folder) as scan:
-                locks = [entry for entry in scan if entry.name.endswith(".lock") and not entry.name.startswith(".")]
-        except OSError as error:
-            if not isinstance(error, FileNotFoundError):
-                failures[folder] = explain(error)
-            return None
+    def observe(
+        self, writers: Mapping[str, Writer], sessions: Mapping[str, Facts], memory: Memory, failures: dict[str, str]
+    ) -> dict[str, Presence]:
+        earlier, self._ties = self._ties, {}
+        launches = {(tie.writer.pid, tie.writer.start_mark): tie.launch for tie in earlier.values()}
+        log_version = self._log.version()
         found = {}
-        for lock in locks:
-            try:
-                found[lock.name.removesuffix(".lock")] = lock.stat()
-            except OSError:
-                continue  # released just now
+        for thread, writer in writers.items():
+            launch = launches.get((writer.pid, writer.start_mark)) or processes.inspect(writer.pid, ())
+            if launch is None:
+                found[thread] = Presence(cap=Cap(note=_HIDDEN))
+                continue
+            launches[writer.pid, writer.start_mark] = launch
+            facts, tie = sessions.get(thread) or Facts(thread), earlier.get(thread)
+            if tie is None or tie.writer != writer or (facts.cwd and not tie.has_records):
+                tie = _Tie(writer, launch, has_records=bool(facts.cwd))
+                self._settle(tie, facts, memory)
+                self._note_startup(tie, facts, memory)
+            if tie.has_records and tie.log_version != log_version:
+                tie.log_version = log_version
+                self._consult_log(tie, facts, memory)
+            self._ties[thread] = tie
+            found[thread] = self._presence(tie, facts)
+        for path in {path for tie in self._ties.values() for path in tie.files}:
+            layer = caps.load(path)
+            if layer and layer.failure:
+                failures[path] = layer.failure
         return found
 
-    def _scan_open_files(self, wanted: set[str]) -> dict[str, int]:
-        if time.monotonic() - self._scanned > _RESCAN_SECONDS or not wanted <= self._scanned_for:
-            inside = os.path.join(os.path.realpath(self._root), "")
-            held = ((pid, path) for pid, path in processes.open_files("codex") if path.startswith(inside))
-            self._held = {thread_of(path): pid for pid, path in held if path.endswith((".jsonl", ".lock"))}
-            self._scanned, self._scanned_for = time.monotonic(), wanted
-        return {thread: pid for thread, pid in self._held.items() if thread in wanted}
+    def _presence(self, tie: _Tie, facts: Facts) -> Presence:
+        launch = tie.launch
+        return Presence(
+            state="busy" if facts.working else "idle",
+            process=replace(launch.process, shared=tie.serves),
+            cap=caps.cap_of(tie.setting, facts.window),
+            cwd=None if tie.serves or "--worktree" in (launch.argv or ()) else folder_of(launch.argv, launch.cwd),
+        )
 
-    def _presence(self, facts: Facts, pid: int, loaded: float, known: tuple[Facts, Presence] | None) -> Presence:
-        state = "busy" if facts.working else "idle"
-        if known and known[1].cap.mode != "unknown" and known[0].window == facts.window:
-            return replace(known[1], state=state)  # a loaded thread keeps its configuration
-        if (launch := processes.inspect(pid, ())) is None:
-            return Presence(cap=Cap(note="The process may not be inspected."))
-        serving = "app-server" in (launch.argv or ()) or "mcp-server" in (launch.argv or ())
-        cap = self._cap(launch, facts, max(loaded, launch.process.started), serving)
-        process = replace(launch.process, shared=serving)
-        return Presence("busy" if facts.working else "idle", process, cap, cwd=None if serving else launch.cwd)
+    def _settle(self, tie: _Tie, facts: Facts, memory: Memory) -> None:
+        argv = tie.launch.argv
+        cwd = facts.cwd or folder_of(argv, tie.launch.cwd)
+        if argv is None or cwd is None:
+            tie.setting = Setting(doubt=_HIDDEN)
+            return
+        layers = caps.gather(argv, self._root, cwd, tie.loaded, facts.version)
+        tie.files = [layer.name for layer in layers if os.path.isabs(layer.name)]
+        seen = _recall(memory, facts.id)
+        if seen and seen.writer == tie.writer:
+            tie.setting, tie.is_certain = seen.setting, seen.is_certain
+        elif tie.serves and not (tie.in_daemon and facts.client == "codex-tui"):
+            tie.setting = Setting(doubt=_SET_BY_CLIENT)
+        else:  # a terminal that is given a limit runs without the daemon, so for the others the files decide
+            tie.setting = caps.decide(layers)
+            tie.is_certain = not tie.serves and not tie.setting.doubt
+            _remember(memory, facts.id, tie)
 
-    def _cap(self, launch: processes.Launch, facts: Facts, loaded: float, serving: bool) -> Cap:
-        cwd = facts.cwd or launch.cwd
-        if launch.argv is None or cwd is None:
-            return Cap(note="The process may not be inspected.")
-        try:
-            cap = caps.resolve(caps.gather(launch.argv, self._root, cwd, loaded, facts.version), facts.window)
-        except UNREADABLE as error:
-            cause = explain(error) if isinstance(error, OSError) else "not valid TOML"
-            cap = Cap(note=f"Cannot read {getattr(error, 'filename', None) or 'its configuration'}: {cause}.")
-        if not serving:
-            return cap
-        if logged := caps.logged_cap(self._root, facts.id, launch.process.pid, facts.window):
-            return cap if cap.compacts_at == logged.compacts_at else logged
-        # A TUI that is given a limit runs without the daemon, so for the others the files decide.
-        if facts.client == "codex-tui" and "--managed-daemon" in launch.argv:
-            return cap
-        return Cap(note="An app server's client can set the limit for one thread, and no log tells what it is.")
+    def _consult_log(self, tie: _Tie, facts: Facts, memory: Memory) -> None:
+        logged = None if tie.is_certain else self._log.setting(facts.id, tie.writer.pid, facts.window)
+        if logged is None:
+            return
+        layers = caps.gather(tie.launch.argv or (), self._root, facts.cwd or "", tie.loaded, facts.version)
+        # The files name the source, where they agree with it.
+        in_force = caps.cap_of(logged, facts.window).compacts_at
+        guesses = (guess for guess in (tie.setting, caps.decide(layers)) if not guess.doubt)
+        tie.setting = next(
+            (each for each in guesses if caps.cap_of(each, facts.window).compacts_at == in_force), logged
+        )
+        tie.is_certain = True
+        _remember(memory, facts.id, tie)
+
+    def _note_startup(self, tie: _Tie, facts: Facts, memory: Memory) -> None:
+        launch: Launch | None = tie.launch
+        if tie.serves:
+            terminal = terminal_of(facts, tie.loaded) if tie.in_daemon and tie.has_records else None
+            launch = processes.inspect(terminal.process.pid, ()) if terminal else None
+        if launch and tie.has_records:
+            self._startups.note(memory, facts.id, resume.startup_of((launch.process.launcher,), launch.argv))
 
 
-def _holder(holders: Mapping[tuple[str, int], int], lock: os.stat_result) -> int | None:
-    if not holders:
+def _recall(memory: Memory, thread: str) -> _Seen | None:
+    try:
+        return msgspec.msgpack.decode(memory.get(f"codex/setting/{thread}") or b"", type=_Seen)
+    except msgspec.DecodeError:
         return None
-    device = f"{os.major(lock.st_dev):02x}:{os.minor(lock.st_dev):02x}"
-    if exact := holders.get((device, lock.st_ino)):
-        return exact
-    # On btrfs and overlays the kernel lists another device than stat does, so ask the process itself.
-    candidates = (pid for (_, inode), pid in holders.items() if inode == lock.st_ino)
-    return next((pid for pid in candidates if processes.holds(pid, lock)), None)
+
+
+def _remember(memory: Memory, thread: str, tie: _Tie) -> None:
+    if not tie.setting.doubt:
+        with suppress(UnicodeError):  # a path need not be valid text
+            memory[f"codex/setting/{thread}"] = msgspec.msgpack.encode(_Seen(tie.writer, tie.setting, tie.is_certain))

@@ -3,19 +3,29 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from usagetop.readers.base import FileReader, Reading, Source
-from usagetop.readers.harnesses.codex.caps import LIMIT_KEY
-from usagetop.readers.harnesses.codex.presence import Writers, thread_of
+from usagetop.readers.harnesses.codex.recency import Recency
 from usagetop.readers.harnesses.codex.rollout import Rollout
+from usagetop.readers.harnesses.codex.writers import Writers, thread_of
 from usagetop.readers.io.files import MALFORMED, Remembered, decode_json, read_bytes
 from usagetop.readers.io.tail import follow
 from usagetop.readers.ledger import Ledger, Thread
 from usagetop.readers.presence import Facts, Presence, Remedy, suggested_cap
+
+if TYPE_CHECKING:
+    from usagetop.readers.command import Startups
+    from usagetop.readers.harnesses.codex.presence import Observer
+
+_ENDED = Presence("ended")
+_UNSEEN_FLAGS = "Its flags were not seen: add any that it was started with, such as a profile or a sandbox."
 
 
 class _Naming(Struct):
@@ -43,14 +53,34 @@ class CodexReader(FileReader):
     def __init__(self, home: str, env: Mapping[str, str]) -> None:
         super().__init__(home, env)
         self._writers: dict[str, Writers] = {}
+        self._observers: dict[str, Observer] = {}
+        self._recency: dict[str, Recency] = {}
         self._names = Remembered(_read_names)
+
+    @cached_property
+    def _startups(self) -> Startups:
+        from usagetop.readers.command import Startups
+
+        return Startups()
 
     def folders(self, root: str) -> list[str]:
         return [os.path.join(root, "sessions"), os.path.join(root, "archived_sessions")]
 
+    def scan(self, root: str, since: float, failures: dict[str, str]) -> Iterator[Source]:
+        recency = self._recency_of(root)
+        recency.begin_scan(self.memory)
+        yield from super().scan(root, since, failures)
+        recency.end_scan(self.memory)
+
+    def _recency_of(self, root: str) -> Recency:
+        if root not in self._recency:
+            self._recency[root] = Recency(root)
+        return self._recency[root]
+
     def describe(self, root: str, path: str, status: os.stat_result, recent: bool) -> Source | None:
         source = self.file_source(root, path, status, thread_of(path), None)
         source.placed = False
+        source.mtime = self._recency_of(root).last_written(path, status)
         return source
 
     def read(self, source: Source, earlier: Ledger | None, reading: Reading) -> Ledger:
@@ -65,11 +95,23 @@ class CodexReader(FileReader):
     def observe(self, root: str, sessions: Mapping[str, Facts], failures: dict[str, str]) -> dict[str, Presence]:
         if root not in self._writers:
             self._writers[root] = Writers(root)
-        return self._writers[root].observe(sessions, failures)
+        writers, ended = self._writers[root].find(sessions, failures)
+        found = dict.fromkeys(ended, _ENDED)
+        if writers and root not in self._observers:
+            from usagetop.readers.harnesses.codex.presence import Observer
+
+            self._observers[root] = Observer(root, self._startups)
+        if root in self._observers:
+            found |= self._observers[root].observe(writers, sessions, self.memory, failures)
+        return found
 
     def remedy(self, root: str, facts: Facts, presence: Presence) -> Remedy:
+        from usagetop.readers.command import Startup
+        from usagetop.readers.harnesses.codex.resume import capped_resume
+
         if "managed" in presence.cap.obstacles:
             return Remedy(advice=f"{presence.cap.source} decides this; ask its administrator for a cap.")
-        launcher = presence.process.launcher if presence.process else "codex"
         env = () if os.path.basename(root) == ".codex" else (("CODEX_HOME", root),)
-        return Remedy((launcher, "-c", f"{LIMIT_KEY}={suggested_cap(facts.window)}", "resume", facts.id), env)
+        seen = self._startups.recall(self.memory, facts.id)
+        remedy = capped_resume(seen or Startup(("codex",)), facts.id, suggested_cap(facts.window), env)
+        return remedy if seen else replace(remedy, advice=_UNSEEN_FLAGS)
