@@ -25,14 +25,14 @@ class Menu(Panel):
     def __init__(self, choices: Callable[[], list[Choice]], ground: str = "plain") -> None:
         super().__init__(self._line, ground)
         self._choices = choices
+        self._fitted: tuple[list[Choice], int] = ([], 0)
         self._shown: list[Choice] = []
 
     def _line(self, width: int, _: int) -> list[Line]:
-        self._shown = shown = self._choices()
-        for choice in [choice for choice in reversed(shown) if not choice.stays]:
-            if sum(width_of(each.line) + len(_GAP) for each in shown) - len(_GAP) > width:
-                shown.remove(choice)
-        return [join((choice.line for choice in shown), (_GAP, ""))]
+        choices = self._choices()
+        if (choices, width) != self._fitted:
+            self._fitted, self._shown = (choices, width), _fitting(choices, width)
+        return [join((choice.line for choice in self._shown), (_GAP, ""))]
 
     async def on_click(self, event: events.Click) -> None:
         x = event.x
@@ -42,6 +42,16 @@ class Menu(Panel):
                 if choice.action and self.screen.is_active:  # the first click of two may have closed it
                     await self.screen.run_action(choice.action)
                 return
+
+
+def _fitting(choices: list[Choice], width: int) -> list[Choice]:
+    shown = list(choices)
+    excess = sum(width_of(choice.line) + len(_GAP) for choice in choices) - len(_GAP) - width
+    for choice in reversed(choices):
+        if excess > 0 and not choice.stays:
+            shown.remove(choice)
+            excess -= width_of(choice.line) + len(_GAP)
+    return shown
 
 
 def key_choice(key: str, label: str, action: str, stays: bool = False) -> Choice:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from textual import events
-from textual.geometry import Size
+from textual.cache import LRUCache
+from textual.geometry import Region, Size
 from textual.message import Message
 from textual.reactive import var
 from textual.scroll_view import ScrollView
@@ -13,19 +14,24 @@ from textual.strip import Strip
 
 from usagetop.store.model.rows import Key, Row, Snapshot
 from usagetop.widgets.panel import refresh_changed
-from usagetop.widgets.text.line import Line
-from usagetop.widgets.text.table.arrangement import Arrangement, Heading, Item, alerting_projects, needs_user, row_of
+from usagetop.widgets.text.line import Span
+from usagetop.widgets.text.table.arrangement import Arrangement, Heading, Item, needs_user, row_of
 from usagetop.widgets.text.table.columns import EVERY, NARROW, WIDE, Column, chosen
+from usagetop.widgets.text.table.fleet import Fleet
 from usagetop.widgets.text.table.sheet import Sheet
 from usagetop.widgets.themes import LOOKS
 
 _ROOM_FOR_WIDE = 120
+_STRIPS_KEPT = 200
 _EDGES = 3  # the cursor's mark, and the scrollbar with a space before it
 
 
 class _Painted(NamedTuple):
-    line: Line
+    spans: tuple[Span, ...]
     ground: str = "plain"
+
+
+_BLANK = _Painted(())
 
 
 class SessionTable(ScrollView, can_focus=False):
@@ -49,8 +55,10 @@ class SessionTable(ScrollView, can_focus=False):
         self.cursor = 0
         self._chosen: Key | None = None
         self._picked = False  # by the user; until then the cursor goes to the top when its row leaves the view
+        self._fleet = Fleet(Snapshot(0))
         self._sheet = Sheet([], False)
         self._painted: list[_Painted] = []
+        self._strips: LRUCache[tuple[_Painted, str, int], Strip] = LRUCache(_STRIPS_KEPT)
 
     @property
     def selected(self) -> Row | None:
@@ -64,6 +72,7 @@ class SessionTable(ScrollView, can_focus=False):
         if snapshot.rows is earlier.rows and snapshot.alerts == earlier.alerts and earlier.progress is None:
             self._redraw(follow=False)
         else:
+            self._fleet = Fleet(snapshot)
             self._arrange(afresh=False)
 
     def watch_arrangement(self, earlier: Arrangement, arrangement: Arrangement) -> None:
@@ -120,9 +129,20 @@ class SessionTable(ScrollView, can_focus=False):
             self.select(number)
             self.post_message(self.Opened() if event.chain > 1 else self.Selected())
 
-    def render_line(self, y: int) -> Strip:
-        line, ground = self._painted[y] if y < len(self._painted) else _Painted([])
-        return LOOKS[self.app.theme].paint(line, self.size.width, ground)
+    def render_lines(self, crop: Region) -> list[Strip]:
+        """Past Textual's cache, which goes by a line's place, since here the same lines change places."""
+        return [self._strip(y).crop(crop.x, crop.right) for y in range(crop.y, crop.bottom)]
+
+    def _strip(self, y: int) -> Strip:
+        painted = self._painted[y] if y < len(self._painted) else _BLANK
+        key = painted, self.app.theme, self.outer_size.width
+        strip = self._strips.get(key)
+        if strip is None:
+            strip = LOOKS[self.app.theme].paint(painted.spans, self.outer_size.width, painted.ground)
+            for line_filter in self.get_line_filters():
+                strip = strip.apply_filter(line_filter, self.background_colors[1])
+            self._strips[key] = strip
+        return strip
 
     def _columns(self) -> list[Column]:
         names = (EVERY if self.wide else WIDE) if self.is_wide else NARROW
@@ -131,9 +151,8 @@ class SessionTable(ScrollView, can_focus=False):
     def _arrange(self, afresh: bool) -> None:
         """The cursor stays on its session."""
         snapshot, earlier = self.snapshot, self.cursor
-        alerting = alerting_projects(snapshot.rows, snapshot.alerts)
-        kept = self.arrangement.kept(snapshot.rows, alerting)
-        self.items, self.sessions_shown = self.arrangement.items(kept, alerting), len(kept)
+        kept = self.arrangement.kept(self._fleet)
+        self.items, self.sessions_shown = self.arrangement.items(kept, self._fleet.alerting), len(kept)
         number = self._place_of(self._chosen)
         if number is None:
             number = 0 if afresh else earlier
@@ -176,10 +195,10 @@ class SessionTable(ScrollView, can_focus=False):
         in_view = self.items[top : top + height - 1]
         self._sheet.fit_to(in_view, self.snapshot.now, width, self.arrangement)
         self.virtual_size = Size(width, len(self.items) + 1)
-        painted = [_Painted([(" ", ""), *self._sheet.heading()])]
+        painted = [_Painted(((" ", ""), *self._sheet.heading()))]
         painted += [self._paint(item, number == self.cursor) for number, item in enumerate(in_view, top)]
         if not self.items:
-            painted += [_Painted([]), _Painted([("  No session matches. Esc shows them all again.", "dim")])]
+            painted += [_BLANK, _Painted((("  No session matches. Esc shows them all again.", "dim"),))]
         earlier, self._painted = self._painted, painted
         refresh_changed(self, earlier, painted)
         if top != self.scroll_offset.y:
@@ -188,5 +207,5 @@ class SessionTable(ScrollView, can_focus=False):
     def _paint(self, item: Item, is_selected: bool) -> _Painted:
         line = self._sheet.line(item)
         if is_selected:
-            return _Painted([("▌", "accent"), *line], "cursor")
-        return _Painted([(" ", ""), *line], "bar" if isinstance(item, Heading) else "plain")
+            return _Painted((("▌", "accent"), *line), "cursor")
+        return _Painted(((" ", ""), *line), "bar" if isinstance(item, Heading) else "plain")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from rich.segment import Segment
@@ -10,31 +11,30 @@ from textual.strip import Strip
 from textual.theme import BUILTIN_THEMES, Theme
 
 from usagetop.store.model.words import printable
-from usagetop.widgets.text.line import Line
+from usagetop.widgets.text.line import Span
 
 
 class Look(NamedTuple):
     theme: Theme
     styles: dict[str, dict[str, Style]]  # by the ground of a whole line (plain, bar or cursor), then by role
+    blocks: frozenset[Style]  # those with a ground of their own
 
-    def paint(self, line: Line, width: int, ground: str = "plain") -> Strip:
+    def paint(self, line: Sequence[Span], width: int, ground: str = "plain") -> Strip:
         styles = self.styles[ground]
         plain = styles[""]
-        segments: list[Segment] = []
+        texts: list[str] = []
+        runs: list[Style] = []
         for text, role in line:
             style = styles.get(role, plain)
-            # Each segment costs Textual much, so spaces join the text before them unless that has a ground of its own.
-            if segments and (style is segments[-1].style or _is_gap(text, style, segments[-1], plain)):
-                segments[-1] = Segment(segments[-1].text + printable(text), segments[-1].style)
+            # Each segment costs Textual much, so a gap joins the text before it, unless that has a ground of its own.
+            is_gap = not role and text.isspace()
+            if runs and (style is runs[-1] or (is_gap and runs[-1] not in self.blocks)):
+                texts[-1] += text
             elif text:
-                segments.append(Segment(printable(text), style))
+                texts.append(text)
+                runs.append(style)
+        segments = [Segment(printable(text), style) for text, style in zip(texts, runs, strict=True)]
         return Strip(segments).adjust_cell_length(width, plain)
-
-
-def _is_gap(text: str, style: Style, before: Segment, plain: Style) -> bool:
-    if style is not plain or before.style is None or not text.isspace():
-        return False
-    return before.style.bgcolor == plain.bgcolor and before.style.reverse == plain.reverse
 
 
 def _coloured(name: str, dark: bool, **colours: str) -> Look:
@@ -78,7 +78,8 @@ def _look(theme: Theme, roles: dict[str, str], grounds: dict[str, str]) -> Look:
         # In reverse video a coloured word would become a coloured block.
         on_it = {} if base.reverse else {role: base + Style.parse(style) for role, style in roles.items()}
         styles[ground] = {"": base, **on_it}
-    return Look(theme, styles)
+    blocks = {style for on_it in styles.values() for role, style in on_it.items() if role in ("banner", "tab")}
+    return Look(theme, styles, frozenset(blocks))
 
 
 LOOKS = {

@@ -41,7 +41,7 @@ class Question(ModalScreen[None], inherit_bindings=False):
 
     def compose(self) -> ComposeResult:
         choices = [key_choice(each.key, each.label, f"answer('{each.key}')", stays=True) for each in self._answers]
-        yield Vertical(self._page, Menu(lambda: list(choices)), id="box")
+        yield Vertical(self._page, Menu(lambda: choices), id="box")
 
     def on_mount(self) -> None:
         self.on_resize()

@@ -65,7 +65,7 @@ class SessionsScreen(ActingScreen):
         self._query = TextBox("words of a title, folder, model, state or badge")
         ways_out = [key_choice("Enter", "Keep", "open"), key_choice("Esc", "Clear", "back")]
         slash = Panel(lambda *_: [[("/", "key")]], "bar", id="slash")
-        self._filter = Horizontal(slash, self._query, Menu(lambda: list(ways_out), "bar"), id="filter")
+        self._filter = Horizontal(slash, self._query, Menu(lambda: ways_out, "bar"), id="filter")
         self._wants_pane = True
         self._totals = Totals()
         self._summed: tuple[Row, ...] = ()

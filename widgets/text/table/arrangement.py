@@ -8,11 +8,12 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from usagetop.store.model import words
-from usagetop.store.model.rows import FLAGGED, Key, ProjectAlert, Row, Totals, project_name, total
-from usagetop.widgets.text import doing, figures
+from usagetop.store.model.rows import FLAGGED, Key, Row, Totals, project_name, total
+from usagetop.widgets.text import figures
 from usagetop.widgets.text.line import Line, join
 from usagetop.widgets.text.table.bundles import Bundle, Project, bundled, project_of, sessions_of
 from usagetop.widgets.text.table.columns import COLUMNS
+from usagetop.widgets.text.table.fleet import Fleet
 
 GROUPINGS: dict[str, Callable[[Row], str | None]] = {
     "project": lambda row: row.project or row.cwd,
@@ -88,20 +89,16 @@ class Arrangement(NamedTuple):
     def unfiltered(self) -> Arrangement:
         return self._replace(query="", flagged_only=False, hide_ended=False, project=None)
 
-    def kept(self, rows: Sequence[Row], alerting: Sequence[Bundle]) -> list[Row]:
+    def kept(self, fleet: Fleet) -> list[Row]:
         """The sessions that pass the filters. A project's alert is theirs too."""
-        kept = list(rows)
-        alerts = {project_of(bundle): bundle.alerts[0] for bundle in alerting}
+        kept = fleet.matching(self.query) if self.query else list(fleet.rows)
         if self.project:
             kept = [row for row in kept if project_of(row) == self.project]
         if self.flagged_only:
-            flagged = {project_of(bundle) for bundle in alerting if bundle.rank >= FLAGGED}
+            flagged = {project_of(bundle) for bundle in fleet.alerting if bundle.rank >= FLAGGED}
             kept = [row for row in kept if row.rank >= FLAGGED or (flagged and project_of(row) in flagged)]
         if self.hide_ended:
             kept = [row for row in kept if row.state != "ended"]
-        for term in self.query.casefold().split():
-            named = {project for project, alert in alerts.items() if term in alert.badge.casefold()}
-            kept = [row for row in kept if term in _searchable(row) or (named and project_of(row) in named)]
         return kept
 
     def items(self, kept: list[Row], alerting: Sequence[Bundle]) -> list[Item]:
@@ -194,28 +191,6 @@ class Arrangement(NamedTuple):
         return items
 
 
-def alerting_projects(rows: Sequence[Row], alerts: Sequence[ProjectAlert]) -> list[Bundle]:
-    """Each project's alert with its sessions, the worst first."""
-    members: dict[Project, list[Row]] = {(alert.host, alert.project): [] for alert in alerts}
-    for row in rows if alerts else ():
-        if project_of(row) in members:
-            members[project_of(row)].append(row)
-    bundles = [bundled(sessions, alert) for alert in alerts if (sessions := members[alert.host, alert.project])]
-    return sorted(bundles, key=lambda bundle: -bundle.rank)
-
-
 def _worst(first: Row, alerting: Bundle | None) -> int:
     """A notice lifts nothing."""
     return max(first.rank, alerting.rank if alerting else 0, FLAGGED - 1)
-
-
-def _searchable(row: Row) -> str:
-    text = f"{row.title or ''} {row.id} {row.cwd or ''} {row.project or ''} {row.branch or ''} {row.host}"
-    text += f" {row.harness} {row.model or ''} {row.state} {row.origin or ''}"
-    if row.process:
-        text += f" {row.process.launcher}"
-    if row.activity:
-        text += f" {doing.phrase(row.activity)}"
-    for alert in row.alerts:
-        text += f" {alert.badge}"
-    return text.casefold()
