@@ -9,6 +9,7 @@ from typing import Literal
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from usagetop.readers.base import Memory
 from usagetop.readers.presence import Remedy
@@ -70,9 +71,11 @@ class Startup(Struct, frozen=True):
     program: tuple[str, ...] = ()
     options: tuple[Option, ...] = ()
     doubt: str = ""  # why the options may not be all, as a sentence. No command is offered then.
+    caution: str = ""  # what else the command lacks, as a sentence
+    obstacles: frozenset[str] = frozenset()  # as in its `Cap`
 
     def without(self, *names: str) -> Startup:
-        return Startup(self.program, tuple(option for option in self.options if option.name not in names), self.doubt)
+        return replace(self, options=tuple(option for option in self.options if option.name not in names))
 
     def remedy(self, before: Sequence[str], after: Sequence[str] = (), env: Sequence[tuple[str, str]] = ()) -> Remedy:
         """The program, `before`, the session's own flags, and `after`."""
@@ -86,7 +89,7 @@ class Startup(Struct, frozen=True):
             if option.private
             for word in (option.words if option.joined else option.private)
         ]
-        return Remedy((*self.program, *before, *words, *after), tuple(env), private=frozenset(private))
+        return Remedy((*self.program, *before, *words, *after), tuple(env), self.caution, frozenset(private))
 
 
 def carry_over(
@@ -168,7 +171,8 @@ class Startups:
         self._seen[session] = startup
         if private := [option.name for option in startup.options if option.private]:
             names = ", ".join(dict.fromkeys(private))
-            startup = Startup(startup.program, doubt=f"It ran with {names}, whose values usagetop does not keep.")
+            doubt = f"It ran with {names}, whose values usagetop does not keep."
+            startup = replace(startup, options=(), doubt=doubt)
         try:
             stored = msgspec.json.encode(startup)
         except UnicodeError:

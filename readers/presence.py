@@ -42,6 +42,14 @@ class Presence(Struct, frozen=True):
     since: float | None = None  # when it took on this state
     floor: str = ""  # why its sums are too low while it runs, as a short sentence
     argv: tuple[str, ...] | None = None  # for `remedy` alone: it holds the prompt, so it is never stored or published
+    retrying: str | None = None  # a code or a fixed word, while a request is tried again and no record says so
+
+
+class Approvable(Struct, frozen=True, array_like=True):
+    """A thread whose running tool may be waiting for the user's approval."""
+
+    thread: str
+    since: float
 
 
 class Facts(Struct, frozen=True, array_like=True, gc=False):
@@ -64,6 +72,8 @@ class Facts(Struct, frozen=True, array_like=True, gc=False):
     archived: bool = False
     first: float | None = None  # the times of its first record, and of the last of any of its threads
     last: float | None = None
+    prompt_mark: int = 0
+    approvable: tuple[Approvable, ...] = ()
 
 
 class Remedy(Struct, frozen=True):

@@ -48,8 +48,8 @@ def follow(path: str, earlier: Ledger | None, fresh: Callable[[], L], reading: R
             ledger.file_stamp = current
             return ledger
         first_buffer = min(BLOCK_BYTES, max(status.st_size - ledger.offset, 0) + _CHECKED_BYTES)
-        ledger.backlog = not _advance(file, ledger, ledger.offset + STEP_BYTES, reading.deadline, first_buffer)
-        ledger.checksum = _checksum(file, ledger.offset)
+        ledger.backlog = not advance(file, ledger, ledger.offset + STEP_BYTES, reading.deadline, first_buffer)
+        ledger.checksum = checksum_of(file, ledger.offset)
         ledger.file_stamp = current
         return ledger
 
@@ -76,7 +76,7 @@ def _read_small(file: BinaryIO, ledger: LineLedger, size: int) -> bool:
 def read_all(path: str, ledger: L) -> L:
     """For a file that is replaced rather than appended to."""
     with open_regular(path) as file:
-        _advance(file, ledger, sys.maxsize, float("inf"))
+        advance(file, ledger, sys.maxsize, float("inf"))
     return ledger
 
 
@@ -87,7 +87,7 @@ def _read_compressed(file: BinaryIO, ledger: L) -> L:
         from backports import zstd
     try:
         with zstd.open(file) as unpacked:
-            _advance(cast("BinaryIO", unpacked), ledger, sys.maxsize, float("inf"))
+            advance(cast("BinaryIO", unpacked), ledger, sys.maxsize, float("inf"))
     except (zstd.ZstdError, EOFError):
         ledger.note_damage("the compressed data is broken", Gap())
     return ledger
@@ -99,10 +99,10 @@ def _only_grew(file: BinaryIO, ledger: LineLedger, current: tuple[int, ...]) -> 
     if current == ledger.file_stamp:
         return True
     grew = current[0] > ledger.file_stamp[0] and current[-1] == ledger.file_stamp[-1]
-    return grew and _checksum(file, ledger.offset) == ledger.checksum
+    return grew and checksum_of(file, ledger.offset) == ledger.checksum
 
 
-def _checksum(file: BinaryIO, end: int) -> int:
+def checksum_of(file: BinaryIO, end: int) -> int:
     """Of both ends of what has been read."""
     span = min(end, _CHECKED_BYTES)
     file.seek(0)
@@ -115,7 +115,7 @@ def _sum_of_ends(head: bytes, tail: bytes) -> int:
     return zlib.crc32(tail, zlib.crc32(head))
 
 
-def _advance(file: BinaryIO, ledger: LineLedger, stop: int, deadline: float, first_buffer: int = BLOCK_BYTES) -> bool:
+def advance(file: BinaryIO, ledger: LineLedger, stop: int, deadline: float, first_buffer: int = BLOCK_BYTES) -> bool:
     """Feed lines until `stop` or the deadline. True if the end of the file came first."""
     file.seek(ledger.offset)
     if ledger.offset == 0:

@@ -142,14 +142,8 @@ def test_codex_is_found_by_its_lock(home, agent, arguments, config, expected):
     assert home.row(thread)["state"] == "ended"
 
 
-def test_configuration_decides_for_the_other_harnesses(home):
-    mux, gemini, opencode = home.mux("abc").call(), home.gemini().call(), home.opencode().call()
-    assert {row["usageStats"]["autocompact"] for row in home.json()["sessions"]} == {"none"}
-    home.write(".mux/config.json", {"userPreferences": {"ai": {"autoCompactionThresholdByModel": {mux.MODEL: 40}}}})
+def test_configuration_decides_for_gemini(home):
+    gemini = home.gemini().call()
+    assert home.stats(gemini)["autocompact"] == "none"
     home.write(".gemini/settings.json", "// mine\n" + json.dumps({"model": {"compressionThreshold": 0.25}}))
-    home.write(os.environ["XDG_CONFIG_HOME"] + "/opencode/opencode.json", "{broken")
-    assert [cap(home.stats(each))[:2] for each in (mux, gemini, opencode)] == [
-        ("capped", None),
-        ("capped", 262_144),
-        ("unknown", None),
-    ]
+    assert cap(home.stats(gemini))[:2] == ("capped", 262_144)

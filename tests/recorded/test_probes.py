@@ -40,7 +40,8 @@ def test_claude(home, probe):
     requested = dict(zip(probe["args"], probe["args"][1:], strict=False)).get("--model", "")
     model = f"claude-{named[1].lower()}-{named[2].replace('.', '-')}" if named else requested or "claude-opus-5"
     root, cwd, managed = (str(home.path / name) for name in (".claude", "shop", "etc"))
-    setup = claude_settings.gather(["claude", *probe["args"]], probe["env"], root, cwd, time.time(), managed)
+    sources = claude_settings.Sources(root, {}, managed)
+    setup = claude_settings.gather(["claude", *probe["args"]], probe["env"], sources, cwd, time.time())
     cap, window = claude_caps.resolve(
         setup, Facts("s", model=model, version=probe["version"], requested_model=requested)
     )

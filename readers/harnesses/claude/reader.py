@@ -6,10 +6,12 @@ import os
 from collections.abc import Mapping
 
 from usagetop.readers.base import FileReader, Reading, Source
-from usagetop.readers.harnesses.claude.caps import MIN_WINDOW, resume_with_cap
+from usagetop.readers.command import Startups
 from usagetop.readers.harnesses.claude.presence import Registry
 from usagetop.readers.harnesses.claude.records import AgentMeta
+from usagetop.readers.harnesses.claude.resume import resume_with_cap
 from usagetop.readers.harnesses.claude.roots import find_roots
+from usagetop.readers.harnesses.claude.settings import MIN_WINDOW
 from usagetop.readers.harnesses.claude.transcript import Transcript
 from usagetop.readers.io.files import UNREADABLE, read_json, stamp
 from usagetop.readers.io.tail import follow
@@ -42,6 +44,7 @@ class ClaudeReader(FileReader):
     def __init__(self, home: str, env: Mapping[str, str]) -> None:
         super().__init__(home, env)
         self._registries: dict[str, Registry] = {}
+        self._startups = Startups()
 
     def default_roots(self) -> list[str]:
         return find_roots(self.home, self.env)
@@ -88,14 +91,13 @@ class ClaudeReader(FileReader):
 
     def observe(self, root: str, sessions: Mapping[str, Facts], failures: dict[str, str]) -> dict[str, Presence]:
         if root not in self._registries:
-            self._registries[root] = Registry(root, self.only_session)
-        return self._registries[root].observe(sessions, failures)
+            self._registries[root] = Registry(root, self._startups)
+        return self._registries[root].observe(sessions, self.only_session, self.memory, failures)
 
     def remedy(self, root: str, facts: Facts, presence: Presence) -> Remedy:
-        launcher = presence.process.launcher if presence.process else "claude"
         env = () if os.path.basename(root) == ".claude" else (("CLAUDE_CONFIG_DIR", root),)
         tokens = max(MIN_WINDOW, suggested_cap(presence.window or facts.window))
-        return resume_with_cap(launcher, facts.id, presence.cap, tokens, env)
+        return resume_with_cap(self._startups.recall(self.memory, facts.id), facts.id, presence, tokens, env)
 
 
 def _side_task(agent: str) -> str | None:

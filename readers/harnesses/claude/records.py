@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Raw, Struct
 
-from usagetop.readers.ledger import Call, Tokens
+from usagetop.readers.ledger import Call, Origin, Tokens
 
 _ABSENT = Raw(b"null")
 
@@ -147,6 +147,14 @@ class Record(Struct, gc=False, rename="camel"):
     ai_title: Any = None
     summary: Any = None
     leaf_uuid: Any = None
+
+
+def origin_of(entrypoint: object) -> Origin | None:
+    if not isinstance(entrypoint, str) or not entrypoint:
+        return None
+    if entrypoint == "cli":
+        return "terminal"
+    return "headless" if entrypoint in ("sdk-cli", "claude-code-github-action") else "sdk"
 
 
 class AgentMeta(Struct, rename="camel"):

@@ -8,9 +8,18 @@ from typing import ClassVar
 from usagetop.readers.harnesses.claude import tools
 from usagetop.readers.harnesses.claude.billing import Billing
 from usagetop.readers.harnesses.claude.bulk import is_lone_result
-from usagetop.readers.harnesses.claude.records import KINDS, Attachment, Block, Message, Record, SideCall, ToolResult
+from usagetop.readers.harnesses.claude.records import (
+    KINDS,
+    Attachment,
+    Block,
+    Message,
+    Record,
+    SideCall,
+    ToolResult,
+    origin_of,
+)
 from usagetop.readers.io.jsonl import Lines
-from usagetop.readers.ledger import Gap, Origin, Thread, TypedCap, as_text, version_number
+from usagetop.readers.ledger import Gap, Thread, TypedCap, as_text, version_number
 
 _TITLE_FIELDS = {
     "summary": "summary",
@@ -26,14 +35,6 @@ _WRAPPED_TITLE = r'"title"\s*:\s*"([^"]*)"'
 _ERROR_WORDS = ("authentication_failed", "billing_error", "rate_limit", "invalid_request", "server_error")
 _FIRST_WITH_WARMUP_PROMPT = (2, 0, 76)
 _REMEMBERED_LINES, _REMEMBERED_SUMMARIES, _REMEMBERED_TIPS = 8, 64, 1000
-
-
-def origin_of(entrypoint: object) -> Origin | None:
-    if not isinstance(entrypoint, str) or not entrypoint:
-        return None
-    if entrypoint == "cli":
-        return "terminal"
-    return "headless" if entrypoint in ("sdk-cli", "claude-code-github-action") else "sdk"
 
 
 class Transcript(Billing, kw_only=True):
