@@ -62,11 +62,6 @@ def version_of(path: str) -> tuple[int, ...]:
     return *stamp(path), *stamp(path + "-wal")[:2], zlib.crc32(header)
 
 
-def has_log(path: str) -> bool:
-    """It has one while it is open, and after a kill."""
-    return os.path.exists(os.path.realpath(path) + "-wal")
-
-
 def uri_of(path: str, separator: str = os.sep) -> str:
     r"""SQLite refuses a host in a URI, so `\\host\share` has to be all path."""
     for character in "%?#":

@@ -121,16 +121,10 @@ def _pids() -> list[int]:
 def _command_line(pid: int) -> list[str]:
     import psutil
 
-    try:
-        return psutil.Process(pid).cmdline()
-    except (psutil.Error, OSError, SystemError):
-        return []
+    return processes.answer_of(lambda: psutil.Process(pid).cmdline()) or []
 
 
 def _parent(pid: int) -> int:
     import psutil
 
-    try:
-        return psutil.Process(pid).ppid()
-    except (psutil.Error, OSError, SystemError):
-        return 0
+    return processes.answer_of(lambda: psutil.Process(pid).ppid()) or 0
