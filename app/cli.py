@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import gc
-import io
 import os
 import signal
 import sys
@@ -12,18 +11,19 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
 
+from usagetop.app import standard_streams
 from usagetop.app.errors import FAILED, UserError
 
 
 def main() -> NoReturn:
     began = time.monotonic() - time.process_time()
     gc.disable()  # a short run makes few cycles; the commands that stay turn it on again
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(encoding="utf-8", errors="replace")
+    standard_streams.prepare()
     for name in ("SIGTERM", "SIGHUP"):
         if (number := getattr(signal, name, None)) and signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _leave)
+    if number := getattr(signal, "SIGCHLD", None):  # ignored, as a parent can leave it, no child could be waited for
+        signal.signal(number, signal.SIG_DFL)
     code = 0
     try:
         code = run(sys.argv[1:], began)

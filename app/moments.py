@@ -21,21 +21,28 @@ def duration(text: str) -> float:
 
 def moment(text: str) -> float:
     """A time of day is its last occurrence. A time without a zone is local."""
-    spelled = text.strip().upper()
+    spelled, now = text.strip().upper(), time.time()
     try:
         if re.fullmatch(r"\d\d?:\d\d(:\d\d)?", spelled):
             hour, minute, second = [*map(int, spelled.split(":")), 0][:3]
-            today = datetime.now().replace(hour=hour, minute=minute, second=second, microsecond=0)
-            found = (today if today <= datetime.now() else today - timedelta(days=1)).timestamp()
+            today = datetime.fromtimestamp(now).replace(hour=hour, minute=minute, second=second, microsecond=0)
+            found = max(past for days in range(3) for past in _occurrences(today - timedelta(days=days), now))
         elif re.match(r"\d{4}-?\d\d", spelled):
-            found = datetime.fromisoformat(spelled).timestamp()
+            given = datetime.fromisoformat(spelled)
+            found = max(_occurrences(given, now), default=given.timestamp())
         else:
-            found = time.time() - duration(spelled.removesuffix("AGO"))
-    except (ValueError, OverflowError, ArgumentTypeError):
+            found = now - duration(spelled.removesuffix("AGO"))
+    except (ValueError, OverflowError, OSError, ArgumentTypeError):
         raise ArgumentTypeError(f"{text!r} is not a time such as 2027-01-31T03:00Z, 03:00, or 3h (ago)") from None
     if not 0 < found < (_LAST_YEAR - 1970) * 365 * 86400:
         raise ArgumentTypeError(f"{text!r} is not between 1970 and {_LAST_YEAR}")
     return found
+
+
+def _occurrences(reading: datetime, now: float) -> list[float]:
+    """When the local clock has shown it: twice in the hour that is repeated, and never in the one that is skipped."""
+    moments = (reading.replace(fold=fold).timestamp() for fold in (0, 1))
+    return [each for each in moments if each <= now and datetime.fromtimestamp(each) == reading]
 
 
 def day(text: str) -> date | int:

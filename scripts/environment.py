@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import os
+import shutil
+import signal
 import subprocess
 import sys
 import venv
@@ -23,7 +25,8 @@ def prepare(*extras: str) -> None:
     state = hashlib.sha256(repr((files, (ROOT / "pyproject.toml").read_bytes())).encode()).hexdigest()
     record = FOLDER / "installed"
     recorded = record.read_text().split() if record.exists() else []
-    if recorded[:1] == [state] and set(extras) <= set(recorded) and (ROOT / "build").exists():
+    if recorded[:1] == [state] and set(extras) <= set(recorded) and links():
+        _mend_links(files)
         return
     print(f"Installing usagetop into {FOLDER} ...", file=sys.stderr, flush=True)
     wanted = sorted({*extras, *recorded[1:]})
@@ -36,8 +39,27 @@ def prepare(*extras: str) -> None:
     record.write_text(" ".join([state, *wanted]))
 
 
+def links() -> Path | None:
+    """The folder that holds the installed package."""
+    return max(ROOT.glob("build/__editable__*"), key=lambda path: path.stat().st_mtime, default=None)
+
+
+def _mend_links(files: list[str]) -> None:
+    """Without the right to make symbolic links, as on Windows, they are hard ones, which a pull leaves behind."""
+    package = links() / "usagetop"
+    for source in map(Path, files):
+        link = package / source.relative_to(ROOT)
+        if link.is_file() and not link.samefile(source):
+            link.unlink()
+            try:
+                os.link(source, link)
+            except OSError:  # the file system has no links at all
+                shutil.copy2(source, link)
+
+
 def hand_over(program: str, *arguments: str) -> None:
     argv = [str(PROGRAMS / program), *arguments]
     if os.name == "nt":
+        signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C reaches both, and is the program's to answer
         sys.exit(subprocess.run(argv).returncode)
     os.execv(argv[0], argv)

@@ -6,7 +6,7 @@ import sys
 import environment
 
 environment.prepare("lint")
-links = max(environment.ROOT.glob("build/__editable__*"), key=lambda path: path.stat().st_mtime)
+links = environment.links()
 checks = (
     (environment.ROOT, "ruff", "check", "."),
     (environment.ROOT, "ruff", "format", "--check", "."),

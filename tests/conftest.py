@@ -35,6 +35,7 @@ _OF_THE_USER = (
     "NO_COLOR",
     "COL",
     "VTE_",
+    "TERM_PROGRAM",
     "PYTHONUNBUFFERED",
 )
 
@@ -48,6 +49,7 @@ def home(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(made.path))
     monkeypatch.setenv("USERPROFILE", str(made.path))
     monkeypatch.setenv("TZ", "UTC")
+    monkeypatch.setenv("LC_TERMINAL", "iTerm2")  # so that no notification reaches the real desktop
     for kind in ("cache", "config", "state"):
         monkeypatch.setenv(f"XDG_{kind.upper()}_HOME", str(tmp_path / kind))
     monkeypatch.setenv("XDG_DATA_HOME", str(made.path / ".local" / "share"))  # some harnesses keep their records there

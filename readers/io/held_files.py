@@ -6,10 +6,12 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
 
 from usagetop.readers.io.processes import answer_of, psutil_failures
+
+T = TypeVar("T")
 
 PATIENCE_SECONDS = 5.0
 _REST_SECONDS = 120  # after it hung, since each try holds everything else up
@@ -22,33 +24,47 @@ class Held(NamedTuple):
     complete: bool  # if not, a file that is missing here may still be held
 
 
+class _Patience:
+    """Asks on a thread that can be left behind."""
+
+    def __init__(self) -> None:
+        self._asking: threading.Thread | None = None
+        self._rests_until = float("-inf")
+
+    def answer(self, question: Callable[[], T]) -> T | None:
+        if time.monotonic() < self._rests_until or (self._asking and self._asking.is_alive()):
+            return None
+        answers: list[T | None] = []
+        self._asking = threading.Thread(target=lambda: answers.append(answer_of(question)), daemon=True)
+        self._asking.start()
+        self._asking.join(PATIENCE_SECONDS)
+        if not answers:
+            self._rests_until = time.monotonic() + _REST_SECONDS
+        return answers[0] if answers else None
+
+
+_patience = _Patience()
+
+
+def paths_of(pid: int) -> list[str] | None:
+    """The files that a process holds. None if it cannot be asked."""
+    return _patience.answer(lambda: _paths_held_by([pid])[pid])
+
+
 class Holders:
     """Of the files in one folder, among the processes that have a word in their name."""
 
     def __init__(self, name_part: str, folder: str) -> None:
         self._name_part = name_part
         self._folder = folder
-        self._asking: threading.Thread | None = None
-        self._rests_until = float("-inf")
+        self._patience = _Patience()
 
     def find(self) -> Held:
-        if time.monotonic() < self._rests_until or (self._asking and self._asking.is_alive()):
-            return Held({}, False)
-        answers: list[Held] = []
-        self._asking = threading.Thread(target=lambda: answers.append(self._ask()), name="held files", daemon=True)
-        self._asking.start()
-        self._asking.join(PATIENCE_SECONDS)
-        if not answers:
-            self._rests_until = time.monotonic() + _REST_SECONDS
-            return Held({}, False)
-        return answers[0]
+        return self._patience.answer(self._ask) or Held({}, complete=False)
 
     def _ask(self) -> Held:
-        try:
-            candidates = _candidates(self._name_part, self._folder)
-            paths = _paths_held_by(candidates) if candidates else {}
-        except psutil_failures():
-            return Held({}, False)
+        candidates = _candidates(self._name_part, self._folder)
+        paths = _paths_held_by(candidates) if candidates else {}
         inside = os.path.normcase(os.path.join(os.path.realpath(self._folder), ""))
         pids = {path: pid for pid, held in paths.items() for path in held or ()}
         wanted = {path: pid for path, pid in pids.items() if os.path.normcase(path).startswith(inside)}

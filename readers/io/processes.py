@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from typing import TypeVar
 
 from msgspec import Struct
 
+from usagetop.readers.io.files import list_folder
 from usagetop.readers.presence import Process
 
 T = TypeVar("T")
@@ -44,6 +45,30 @@ def answer_of(question: Callable[[], T]) -> T | None:
         return question()
     except psutil_failures():
         return None
+
+
+def pids() -> list[int]:
+    if sys.platform == "linux":  # spares importing psutil
+        return [int(name) for name in list_folder("/proc") if name.isdecimal()]
+    else:
+        import psutil
+
+        return answer_of(psutil.pids) or []
+
+
+def command_line(pid: int) -> list[str]:
+    """Empty if it is gone or hidden."""
+    if sys.platform == "linux":
+        try:
+            with open(f"/proc/{pid}/cmdline", "rb", buffering=0) as file:
+                line = os.fsdecode(file.read()).removesuffix("\0")
+        except OSError:
+            return []
+        return line.split("\0" if "\0" in line else " ") if line else []  # a title that it took has only spaces
+    else:
+        import psutil
+
+        return answer_of(lambda: psutil.Process(pid).cmdline()) or []
 
 
 def start_mark(pid: int) -> str | None:
@@ -130,18 +155,6 @@ def holds(pid: int, file: os.stat_result) -> bool:
             if os.path.samestat(os.stat(held.path), file):
                 return True
     return False
-
-
-def open_files(name_part: str) -> Iterator[tuple[int, str]]:
-    """The files held by processes with that in their name."""
-    import psutil
-
-    for process in psutil.process_iter(["name"]):
-        if name_part in (process.info["name"] or ""):
-            try:
-                yield from ((process.pid, held.path) for held in process.open_files())
-            except psutil.Error:
-                continue
 
 
 def option_values(argv: Sequence[str], *names: str) -> list[str]:

@@ -81,3 +81,9 @@ def test_what_a_mac_fails_to_tell_of_a_process_is_unknown_and_the_rest_is_kept(h
 
 def test_an_empty_argument_is_kept(holder):
     assert processes.inspect(holder, ()).argv[-2:] == ("--tools", "")
+
+
+def test_a_process_is_listed_with_its_words_and_its_files(holder, tmp_path):
+    assert holder in processes.pids()
+    assert processes.command_line(holder) == psutil.Process(holder).cmdline()
+    assert os.path.realpath(tmp_path / "root" / "rollout") in held_files.paths_of(holder)
