@@ -16,7 +16,7 @@ from usagetop.app.alert_command import AlertCommand
 from usagetop.app.dashboard.announcement import Announcement, announcement
 from usagetop.app.dashboard.job_control import stop_until_in_front
 from usagetop.app.dashboard.live_app import LiveApp
-from usagetop.app.dashboard.notification import notification
+from usagetop.app.dashboard.notification import notify
 from usagetop.app.dashboard.screens.base import BaseScreen
 from usagetop.app.dashboard.screens.notes import HelpScreen, ProblemsScreen
 from usagetop.app.dashboard.screens.palette import Palette
@@ -127,7 +127,7 @@ class Dashboard(LiveApp, inherit_bindings=False):
     def _announce(self, news: Announcement) -> None:
         self.say(news.text, "error" if news.is_critical else "warning", news.title)
         if self._driver:
-            self._driver.write(notification(f"{news.title}. {news.text}"))
+            notify(f"{news.title}. {news.text}", self._driver.write)
         self.bell()
 
     def _first_theme(self) -> str:
