@@ -98,9 +98,3 @@ def _run(helper: _Helper) -> None:
             process.communicate(helper.input.encode(), _HELPER_SECONDS)
         except subprocess.TimeoutExpired:
             child.kill_with_its_children(process)
-
-
-def notification(text: str) -> str:
-    written: list[str] = []
-    notify(text, written.append)
-    return "".join(written)

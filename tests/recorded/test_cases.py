@@ -21,9 +21,11 @@ def generate(folder, size):
     return json.loads((folder / "expected.json").read_text())
 
 
-@pytest.mark.parametrize("harness", ["claude", "codex", "mux", "opencode", "gemini"])
-def test_every_recorded_case_is_exact(harness):
-    check(*SHARED.glob(f"cases/{harness}-*"))
+@pytest.mark.parametrize("folder", ["cases", "cases-field"])
+def test_every_case_is_exact(folder):
+    cases = sorted(path.parent for path in (SHARED / folder).glob("*/expected.json"))
+    assert cases
+    check(*cases)
 
 
 def test_a_month_is_exact(home, tmp_path):
