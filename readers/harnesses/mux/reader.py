@@ -1,73 +1,51 @@
-"""Where Mux keeps its workspaces, and what its configuration says of them."""
+"""Where Mux keeps its workspaces."""
 
 from __future__ import annotations
 
 import os
-import time
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from usagetop.readers.base import Reader, Reading, Source
+from usagetop.readers.harnesses.mux.config import Config, Entry, read_config
+from usagetop.readers.harnesses.mux.parts import read_open_turn
+from usagetop.readers.harnesses.mux.presence import Server, cap_of
 from usagetop.readers.harnesses.mux.workspace import (
     CHAT_FILES,
     KEPT_CHATS,
     PARTIAL_FILE,
     USAGE_FILE,
-    Entry,
-    iso_seconds,
+    Standing,
+    Workspace,
     read_workspace,
 )
-from usagetop.readers.io.files import UNREADABLE, Remembered, explain, read_bytes, read_json, stamp, walk
+from usagetop.readers.io.files import UNREADABLE, Remembered, explain, list_folder, read_bytes, stamp, walk
 from usagetop.readers.ledger import Ledger, as_text
-from usagetop.readers.presence import Cap, Facts, Presence, Remedy, State
+from usagetop.readers.presence import Cap, Facts, Presence, Remedy
 
 _RECORD_FILES = (*CHAT_FILES, USAGE_FILE, PARTIAL_FILE)
 _KEPT = f"{os.sep}{KEPT_CHATS}{os.sep}"
-_DEFAULT_PERCENT = 70
-_STALE_STREAM_SECONDS = 600  # `partial.json` outlives a crash
-
-
-class _Project(msgspec.Struct):
-    workspaces: list[Entry] = []
-
-
-class _Ai(msgspec.Struct, rename="camel"):
-    auto_compaction_threshold_by_model: dict[str, Any] = {}
-
-
-class _Preferences(msgspec.Struct):
-    ai: _Ai | None = None
-
-
-class _ConfigFile(msgspec.Struct, rename="camel"):
-    projects: list[tuple[str, _Project]] = []
-    user_preferences: _Preferences | None = None
-
-
-class _Config(NamedTuple):
-    entries: dict[str, Entry]
-    thresholds: dict[str, Any]
-
-
-def _read_config(path: str) -> _Config:
-    config = read_json(path, _ConfigFile)
-    entries = {str(entry.id): entry for _, project in config.projects for entry in project.workspaces}
-    ai = config.user_preferences.ai if config.user_preferences else None
-    return _Config(entries, ai.auto_compaction_threshold_by_model if ai else {})
+_OF_A_ROOT = ("config.json", "providers.jsonc")
 
 
 class MuxReader(Reader):
     name = "mux"
+    ledger_type = Workspace
     reports_stored_cost = True
     configured_by_files = True
+    uses_listed_windows = True
+    compact_command = "/compact"
+    clear_command = "/clear"
 
     def __init__(self, home: str, env: Mapping[str, str]) -> None:
         super().__init__(home, env)
-        self._configs = Remembered(_read_config)
+        self._configs = Remembered(read_config)
+        self._open_turns = Remembered(read_open_turn)
+        self._server = Server()
 
     @property
     def _moved_sessions(self) -> str | None:
@@ -84,6 +62,10 @@ class MuxReader(Reader):
         names += [name for name in (".xum-dev", ".mux-dev") if os.path.isdir(os.path.join(self.home, name))]
         return [*moved, *(os.path.join(self.home, name) for name in names)]
 
+    def holds_records(self, root: str) -> bool:
+        """Mux makes the folder for sessions only with the first of them."""
+        return super().holds_records(root) or all(os.path.exists(os.path.join(root, name)) for name in _OF_A_ROOT)
+
     def folders(self, root: str) -> list[str]:
         moved = self._moved_sessions
         return [moved if moved and os.path.dirname(moved) == root else os.path.join(root, "sessions")]
@@ -92,7 +74,7 @@ class MuxReader(Reader):
         config = self._config(root, failures)
         files = [path for path, entry in walk(self.folders(root)[0], failures) if entry.name in _RECORD_FILES]
         closed = [folder for folder in failures if config and os.path.basename(folder) in config.entries]
-        for folder in {*(os.path.dirname(path) for path in files if _KEPT not in path), *closed}:
+        for folder in {*map(_workspace_of, files), *closed}:
             if source := self._source(root, folder, config):
                 yield source
 
@@ -100,68 +82,58 @@ class MuxReader(Reader):
         name, config = os.path.basename(path), self._config(root, {})
         if name == "config.json" or config is None:
             return None
-        folder = path.partition(_KEPT)[0] if _KEPT in path else os.path.dirname(path) if name in _RECORD_FILES else path
+        folder = _workspace_of(path)
         source = self._source(root, folder, config)
         return [source] if source else []
 
-    def _config(self, root: str, failures: dict[str, str]) -> _Config | None:
+    def _config(self, root: str, failures: dict[str, str]) -> Config | None:
         path = os.path.join(root, "config.json")
         try:
-            return self._configs.get(path) or _Config({}, {})
+            return self._configs.get(path) or Config({}, {})
         except UNREADABLE as error:
             failures[path] = explain(error)
             return None
 
-    def _source(self, root: str, folder: str, config: _Config | None) -> Source | None:
-        stamps = {name: found for name in (*_RECORD_FILES, KEPT_CHATS) if (found := stamp(os.path.join(folder, name)))}
+    def _source(self, root: str, folder: str, config: Config | None) -> Source | None:
+        names = [*_RECORD_FILES, KEPT_CHATS]
+        with suppress(OSError):  # reading it then fails
+            children = list_folder(os.path.join(folder, KEPT_CHATS))
+            names += [os.path.join(KEPT_CHATS, child, name) for child in children for name in CHAT_FILES]
+        stamps = {name: found for name in names if (found := stamp(os.path.join(folder, name)))}
         if not stamps:
             if not os.path.isdir(folder) or os.access(folder, os.X_OK):
                 return None
             stamps = {folder: stamp(folder)}  # reading it fails, which leaves its parent's sums unknown
         name = os.path.basename(folder).encode(errors="replace").decode()
-        entry = (config.entries.get(name) if config else None) or Entry()
+        standing = Standing((config.entries.get(name) if config else None) or Entry(), None)
         mtime = max(found[1] for found in stamps.values()) / 1e9
-        # It is rewritten twice a second, and only its being there matters.
-        streaming = bool(stamps.pop(PARTIAL_FILE, None))
-        signature = (
-            zlib.crc32(msgspec.json.encode([entry, streaming])),
-            *(n for found in stamps.values() for n in found),
-        )
+        if stamps.pop(PARTIAL_FILE, None):  # it is rewritten twice a second, but mostly its text grows
+            with suppress(OSError):
+                standing.turn = self._open_turns.get(os.path.join(folder, PARTIAL_FILE))
+        state = msgspec.json.encode([standing, list(map(os.fsencode, stamps)), list(stamps.values())])
         size = sum(found[0] for found in stamps.values())
-        return Source(
-            folder, self.name, root, name, mtime, size, signature, as_text(entry.parent_workspace_id), extra=entry
-        )
+        parent = as_text(standing.entry.parent_workspace_id)
+        signature = size, zlib.crc32(state), zlib.adler32(state)
+        return Source(folder, self.name, root, name, mtime, size, signature, parent, extra=standing)
 
     def read(self, source: Source, earlier: Ledger | None, reading: Reading) -> Ledger:
-        return read_workspace(source.path, source.thread, source.extra)
+        return read_workspace(source.path, source.thread, source.extra, earlier, reading)
 
     def observe(self, root: str, sessions: Mapping[str, Facts], failures: dict[str, str]) -> dict[str, Presence]:
         config = self._config(root, failures)
-        if config is None:
-            return dict.fromkeys(sessions, Presence(cap=Cap(note="Its config.json cannot be read.")))
-        path = os.path.join(root, "config.json")
-        return {
-            name: Presence(self._state(root, name, config), cap=_cap(config.thresholds.get(facts.model or ""), path))
-            for name, facts in sessions.items()
-        }
-
-    def _state(self, root: str, name: str, config: _Config) -> State:
-        if (entry := config.entries.get(name)) is None:
-            return "unknown"
-        if iso_seconds(entry.archived_at) > iso_seconds(entry.unarchived_at):
-            return "ended"
-        if partial := stamp(os.path.join(self.folders(root)[0], name, PARTIAL_FILE)):
-            return "busy" if time.time() - partial[1] / 1e9 < _STALE_STREAM_SECONDS else "unknown"
-        return "idle"
+        found = self._server.observe(root, self.folders(root)[0], sessions)
+        for name, facts in sessions.items():
+            cap = Cap(note="Its config.json cannot be read.")
+            if config:
+                cap = cap_of(config.thresholds.get(facts.model or ""), facts.window, os.path.join(root, "config.json"))
+            found[name] = replace(found[name], cap=cap, window=facts.window)
+        return found
 
     def remedy(self, root: str, facts: Facts, presence: Presence) -> Remedy:
         return Remedy(advice="In Mux, lower this model's auto-compaction threshold on the workspace's context meter.")
 
 
-def _cap(percent: object, path: str) -> Cap:
-    if not isinstance(percent, int | float):
-        return Cap("none", None, "default", note=f"Mux compacts at {_DEFAULT_PERCENT}% of the window by default.")
-    if percent >= 100:
-        return Cap("none", None, path, note="Compaction is switched off.")
-    looser = f", which is looser than the default of {_DEFAULT_PERCENT}%" if percent > _DEFAULT_PERCENT else ""
-    return Cap("capped", None, path, note=f"It compacts at {percent:g}% of the window{looser}.")
+def _workspace_of(path: str) -> str:
+    if _KEPT in path:
+        return path.partition(_KEPT)[0]
+    return os.path.dirname(path) if os.path.basename(path) in (*_RECORD_FILES, KEPT_CHATS) else path

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from operator import attrgetter
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
@@ -58,17 +59,19 @@ class UsageFile(Struct, rename="camel"):
 
 def reconcile(stored: UsageFile, calls: list[Call], summaries: list[Call], time: float) -> list[Call]:
     """Give each call its share of the stored cost. Returns what the calls leave uncovered, dated `time`."""
+    by_model: dict[str, list[Call]] = {}
+    for call in calls:
+        by_model.setdefault(call.model, []).append(call)
     # A gateway's rows and totals can name one model differently, so surplus rows cover other models' totals.
-    unmatched = [call for call in calls if call.model not in stored.by_model]
+    unmatched = {model: each for model, each in by_model.items() if model not in stored.by_model}
     remainders = []
     for model, totals in stored.by_model.items():
         name = model.rpartition(":")[2].rpartition("/")[2]
-        own = [call for call in calls if call.model == model]
-        own += [call for call in unmatched if call.model.endswith((f":{name}", f"/{name}"))]
+        own = by_model.get(model, [])
+        for alias in [alias for alias in unmatched if alias.endswith((f":{name}", f"/{name}"))]:
+            own += unmatched.pop(alias)
         buckets = totals.buckets()
-        left = {
-            field: (bucket.tokens or 0) - sum(getattr(call, field) for call in own) for field, bucket in buckets.items()
-        }
+        left = {field: (bucket.tokens or 0) - sum(map(attrgetter(field), own)) for field, bucket in buckets.items()}
         for summary in summaries:  # its row loses the cache writes, which then pass for fresh input
             if summary.model == model and (moved := min(-left["input"], left["write_5m"], summary.input)) > 0:
                 summary.input, summary.write_5m = summary.input - moved, summary.write_5m + moved
@@ -92,10 +95,19 @@ def _remainder(model: str, left: dict[str, int], time: float) -> Call:
 
 
 def _share_cost(totals: ModelTotals, calls: list[Call]) -> None:
-    buckets = totals.buckets()
-    costs = [bucket.cost_usd for bucket in buckets.values() if bucket.cost_usd is not None]
-    rates = {field: (bucket.cost_usd or 0) / bucket.tokens for field, bucket in buckets.items() if bucket.tokens}
-    weights = [sum(rate * getattr(call, field) for field, rate in rates.items()) for call in calls]
+    buckets = totals.buckets().values()
+    costs = [bucket.cost_usd for bucket in buckets if bucket.cost_usd is not None]
+    fresh, read, written, output, reasoning = (
+        (each.cost_usd or 0) / each.tokens if each.tokens else 0 for each in buckets
+    )
+    weights = [
+        fresh * call.input
+        + read * call.cache_read
+        + written * call.write_5m
+        + output * call.output
+        + reasoning * call.reasoning
+        for call in calls
+    ]
     scale = sum(costs) / sum(weights) if sum(weights) else 0
     for call, weight in zip(calls, weights, strict=True):
         call.stored_cost = weight * scale if costs else None
