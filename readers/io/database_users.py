@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import os
-import sys
 import time
 from collections.abc import Sequence
 
-from usagetop.readers.io import processes
+from usagetop.readers.io import held_files, processes
 from usagetop.readers.io.files import stamp
 
 _TRUSTED_SECONDS = 30
@@ -22,10 +21,10 @@ class Users:
         now = time.monotonic()
         self._holders = {holder: asked for holder, asked in self._holders.items() if now - asked < _TRUSTED_SECONDS}
         if pid not in self._holders:
-            held = _open_files(pid)
+            held = held_files.paths_of(pid)
             if held is None:
                 return any(os.path.exists(path + "-wal") for path in databases)
-            if not held.isdisjoint(databases):
+            if not set(map(os.path.normcase, held)).isdisjoint(map(os.path.normcase, databases)):
                 self._holders[pid] = now
         return pid in self._holders
 
@@ -37,12 +36,3 @@ class Users:
         locked = {inode for (_, inode), pid in (processes.lock_holders() or {}).items() if pid != os.getpid()}
         inodes = {found[-1] for path in logged if (found := stamp(path))}
         return True if locked & inodes else None
-
-
-def _open_files(pid: int) -> set[str] | None:
-    if sys.platform == "win32":  # asking can hang there
-        return None
-    import psutil
-
-    files = processes.answer_of(lambda: psutil.Process(pid).open_files())
-    return None if files is None else {file.path for file in files}

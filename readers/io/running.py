@@ -22,7 +22,7 @@ _EXTENSIONS = (".exe", ".js", ".mjs", ".cjs", ".cmd")
 
 class Instance(Struct, frozen=True):
     process: Process
-    parent: int
+    parent: int | None
     argv: tuple[str, ...] | None  # from the program or its script on; None if hidden or overwritten
     cwd: str | None
 
@@ -48,10 +48,10 @@ class _Census:
 
     def called(self, names: Collection[str]) -> dict[int, _Seen]:
         now, before, seen = time.monotonic(), self._seen, {}
-        for pid in _pids():
+        for pid in processes.pids():
             known = before.get(pid)
             if known is None or known.is_stale(now):
-                known = _Seen(_names_of(_command_line(pid)), known.first if known else now, now)
+                known = _Seen(_names_of(processes.command_line(pid)), known.first if known else now, now)
             seen[pid] = known
         self._seen = seen
         return {pid: each for pid, each in seen.items() if not each.names.isdisjoint(names)}
@@ -75,7 +75,7 @@ class Running:
         found = {each.process.pid: each for each in self._known.values() if each}
         left_out = set()
         for child in found.values():
-            if parent := found.get(child.parent):
+            if parent := found.get(child.parent or 0):
                 at_once = child.process.started - parent.process.started < _RELAUNCH_SECONDS
                 if at_once and (child.arguments == parent.arguments or child.arguments is None):
                     left_out.add(parent.process.pid)
@@ -89,7 +89,7 @@ def _instance(pid: int) -> Instance | None:
     if launch is None:
         return None
     argv = launch.argv and _from_the_script(launch.argv)
-    return Instance(launch.process, _parent(pid), argv or None, launch.cwd)
+    return Instance(launch.process, launch.parent, argv or None, launch.cwd)
 
 
 def _from_the_script(argv: Sequence[str]) -> tuple[str, ...]:
@@ -110,21 +110,3 @@ def _names_of(argv: Sequence[str]) -> frozenset[str]:
 def _stem(path: str) -> str:
     name = os.path.basename(path).lower().lstrip(".")
     return name.rpartition(".")[0] if name.endswith(_EXTENSIONS) else name
-
-
-def _pids() -> list[int]:
-    import psutil
-
-    return psutil.pids()
-
-
-def _command_line(pid: int) -> list[str]:
-    import psutil
-
-    return processes.answer_of(lambda: psutil.Process(pid).cmdline()) or []
-
-
-def _parent(pid: int) -> int:
-    import psutil
-
-    return processes.answer_of(lambda: psutil.Process(pid).ppid()) or 0

@@ -15,7 +15,7 @@ from tests.support.reading import Runs, published, tokens
 from tests.support.records import Lines, encoded, stamp
 from tests.support.stand_in import StandIn
 from tests.support.writers.mux import MuxWorkspace, configure
-from usagetop.readers.harnesses.mux import history
+from usagetop.readers.harnesses.mux import history, presence
 from usagetop.readers.harnesses.mux.reader import MuxReader
 
 MARKER, MODEL = "MARKER", MuxWorkspace.MODEL
@@ -83,7 +83,11 @@ def test_side_calls_count_and_give_no_context(home, runs):
     workspace = home.mux("abc").call(100, toolModelUsages=[inner])
     Lines(workspace.folder / "headless-usage.jsonl").add(inner | {"timestamp": time.time() * 1000})
     ledger = runs.read()["abc"]
-    assert (tokens(ledger), [each.tokens for each in ledger.thread.contexts], ledger.thread.model) == (140, [100], MODEL)
+    assert (tokens(ledger), [each.tokens for each in ledger.thread.contexts], ledger.thread.model) == (
+        140,
+        [100],
+        MODEL,
+    )
 
 
 def test_a_summary_gets_its_cache_writes_back_and_a_reset_is_no_compaction(home, runs):
@@ -159,7 +163,12 @@ def test_an_open_turn_is_a_floor_with_its_tools(home, runs):
         workspace.tool("file_read", {"path": "a.py"}, "1234"),
         workspace.tool("mcp_search", {"path": "private"}, {"success": True}),
     ]
-    steps = [("prompts", None, False), ("bash", "pytest", True), ("file_read", "a.py", False), ("mcp_search", None, False)]
+    steps = [
+        ("prompts", None, False),
+        ("bash", "pytest", True),
+        ("file_read", "a.py", False),
+        ("mcp_search", None, False),
+    ]
     workspace.add(workspace.prompt("four")).begin(parts=[*tools, workspace.tool("task", {})])
     ledger = runs.read()["abc"]
     assert [(step.source, step.detail, step.failed) for step in ledger.thread.steps] == steps
@@ -191,7 +200,8 @@ def test_the_configuration_describes_a_workspace(home, runs):
     configure(
         home,
         {"id": "main", "name": "cart", "runtimeConfig": {"type": "worktree"}, "archivedAt": stamp(5)},
-        {"id": "done", "name": "a", "title": "Look", "runtimeConfig": {"type": "local"}, "taskStatus": "reported"} | task,
+        {"id": "done", "name": "a", "title": "Look", "runtimeConfig": {"type": "local"}, "taskStatus": "reported"}
+        | task,
         {"id": "waits", "taskStatus": "awaiting_report", "archivedAt": stamp(5), "unarchivedAt": stamp(4)} | task,
     )
     threads = {name: ledger.thread for name, ledger in runs.read().items()}
@@ -306,14 +316,21 @@ def test_the_server_is_shared_and_nothing_is_live_once_it_is_killed(home, spawn)
     assert set(seen().values()) == {("ended", None, 0)}
 
 
-def test_the_servers_own_word_ends_a_turn_and_without_a_lock_little_is_known(home, runs, spawn):
+def test_the_servers_own_word_ends_a_turn_and_without_a_lock_little_is_known(home, runs, spawn, monkeypatch):
+    name = f"xum{os.getpid()}"  # apart from the stand-ins of tests that run beside this one
+    monkeypatch.setattr(presence, "_NAMES", (name,))
+
     def states(**facts):
         return [each.state for each in runs.observe("busy", "idle", **facts)]
 
     workspace = home.mux("busy").begin(0, [])
     home.mux("idle").call()
-    assert (states(), states(cwd=str(home.path)), states(archived=True)) == (["busy", "unknown"], ["ended"] * 2, ["ended"] * 2)
-    server = StandIn(spawn, home.path, "xum")
+    assert (states(), states(cwd=str(home.path)), states(archived=True)) == (
+        ["busy", "unknown"],
+        ["ended"] * 2,
+        ["ended"] * 2,
+    )
+    server = StandIn(spawn, home.path, name)
     assert states(cwd=str(home.path)) == ["busy", "idle"]
     os.utime(workspace.folder / "partial.json", (0, time.time() - 900))
     assert states() == ["unknown", "idle"]
@@ -329,8 +346,8 @@ def test_the_servers_own_word_ends_a_turn_and_without_a_lock_little_is_known(hom
 def test_the_threshold_is_a_share_of_the_listed_window(home, runs, percent, expected):
     home.mux("abc").call()
     configure(home, userPreferences={"ai": {"autoCompactionThresholdByModel": {MODEL: percent}}})
-    (presence,) = runs.observe("abc", window=200_000)
-    assert (presence.cap.mode, presence.cap.tokens, presence.cap.compacts_at, presence.window) == (*expected, 200_000)
+    (seen,) = runs.observe("abc", window=200_000)
+    assert (seen.cap.mode, seen.cap.tokens, seen.cap.compacts_at, seen.window) == (*expected, 200_000)
 
 
 def test_an_invalid_configuration_is_a_problem(home):

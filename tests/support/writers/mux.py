@@ -18,12 +18,19 @@ class MuxWorkspace(Lines):
 
     def prompt(self, text="Go on", ago=40):
         metadata = {"timestamp": (time.time() - ago) * 1000}
-        return {"id": f"row-{new_id()}", "role": "user", "metadata": metadata, "parts": [{"type": "text", "text": text}]}
+        return {
+            "id": f"row-{new_id()}",
+            "role": "user",
+            "metadata": metadata,
+            "parts": [{"type": "text", "text": text}],
+        }
 
     def tool(self, name, arguments, output=None, ago=20):
         """Without an output it is running."""
         part = {"toolName": name, "input": arguments, "timestamp": (time.time() - ago) * 1000}
-        return part | ({"state": "input-available"} if output is None else {"state": "output-available", "output": output})
+        return part | (
+            {"state": "input-available"} if output is None else {"state": "output-available", "output": output}
+        )
 
     def begin(self, ago=30, parts=None, **fields):
         """A turn's empty row, and with `parts` its `partial.json`."""
