@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import errno
 import json
 import os
 import stat
@@ -49,8 +50,8 @@ if sys.platform == "win32":
 else:
     status_of = os.stat
 
-    def _open_to_read(path: str, flags: int) -> int:
-        return os.open(path, flags | os.O_NONBLOCK)
+    def _open_to_read(path: str) -> int:
+        return os.open(path, os.O_RDONLY | os.O_NONBLOCK)
 
     def _list(folder: str) -> tuple[Sequence[Entry], int | None]:
         """Also the descriptor that the entries need. Through it, each `stat` is spared the whole path."""
@@ -73,18 +74,30 @@ def explain(error: BaseException) -> str:
     return str(error)
 
 
+def open_descriptor(path: str) -> tuple[int, os.stat_result]:
+    """To read, without ever waiting on a pipe or device that has a record's name. The status suits `stamp_of`."""
+    descriptor = _open_to_read(path)
+    try:
+        status = status_of(descriptor)
+        if stat.S_ISDIR(status.st_mode):
+            raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), path)
+        if not stat.S_ISREG(status.st_mode):
+            raise OSError("not a regular file")
+    except OSError:
+        os.close(descriptor)
+        raise
+    return descriptor, status
+
+
 def open_regular(path: str) -> BinaryIO:
-    """Open without ever waiting on a pipe or device that has a record's name."""
-    file = open(path, "rb", buffering=0, opener=_open_to_read)  # noqa: SIM115
-    if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
-        file.close()
-        raise OSError("not a regular file")
-    return file
+    descriptor, _ = open_descriptor(path)
+    return open(descriptor, "rb", buffering=0)
 
 
 def read_bytes(path: str, limit: int = MAX_DOCUMENT_BYTES) -> bytes:
-    with open_regular(path) as file:
-        if os.fstat(file.fileno()).st_size > limit:
+    descriptor, status = open_descriptor(path)
+    with open(descriptor, "rb", buffering=0) as file:
+        if status.st_size > limit:
             raise OSError(f"larger than the {limit >> 20} MiB limit")
         return file.read().removeprefix(codecs.BOM_UTF8)
 

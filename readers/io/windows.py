@@ -45,7 +45,7 @@ _kernel.CreateFileW.argtypes = (
 _kernel.GetFileInformationByHandleEx.argtypes = (wintypes.HANDLE, ctypes.c_int, wintypes.LPVOID, wintypes.DWORD)
 
 
-def open_to_read(path: str, flags: int) -> int:
+def open_to_read(path: str) -> int:
     """While Python's own `open` holds a file, its harness can neither rename nor delete it."""
     return _open(path, _GENERIC_READ)
 

@@ -18,6 +18,13 @@ def test_a_file_that_is_being_read_can_be_renamed_and_deleted(tmp_path):
         assert file.read() == b"one\r\n\x1atwo"
 
 
+def test_a_descriptor_gives_the_bytes_as_they_are(tmp_path):
+    (tmp_path / "record").write_bytes(b"one\r\n\x1atwo")
+    descriptor, status = files.open_descriptor(str(tmp_path / "record"))
+    assert os.read(descriptor, status.st_size) == b"one\r\n\x1atwo"
+    os.close(descriptor)
+
+
 def test_a_listing_a_path_and_a_descriptor_give_one_stamp_of_a_file_that_is_held_open(tmp_path):
     path = tmp_path / "records" / "live.jsonl"
     path.parent.mkdir()
@@ -42,7 +49,7 @@ def test_what_is_no_file_raises_the_usual_errors(tmp_path):
     with pytest.raises(FileNotFoundError) as missing:
         files.read_bytes(str(tmp_path / "none" / "such"))
     assert missing.value.filename == str(tmp_path / "none" / "such")
-    with pytest.raises(OSError):
+    with pytest.raises(IsADirectoryError):
         files.read_bytes(str(tmp_path))
     (tmp_path / "cut").write_text("not this one")
     with pytest.raises(ValueError, match="null"):
