@@ -134,14 +134,11 @@ def badge(alert: Alert) -> Line:
 
 def action(alert: Alert, row: Row | None, width: int, keys: Keys) -> list[Line]:
     lead: Line = [("    → ", "accent")]
-    if not alert.advice or alert.step is None:  # a host with an older release sends only the whole sentence
-        return wrap([(alert.advice or alert.action, "accent")], width, lead)
-    key: str | None = getattr(keys, alert.step)
+    key: str | None = getattr(keys, alert.step) if alert.step else None
     if key is not None:
         return wrap([(f"{alert.advice}: {key}." if key else f"{alert.advice}.", "accent")], width, lead)
     if alert.step != "resume" or row is None:
-        command = f"usagetop {alert.step} {alert.subject or (row.short_id if row else 'SESSION')}"
-        return wrap([(f"{alert.advice}: ", "accent"), (command, "bold")], width, lead)
+        return wrap([(alert.action, "accent")], width, lead)
     indent: Line = [(" " * BADGE_WIDTH, "")]
     lines = [*wrap([(f"{alert.advice}:", "accent")], width, lead), *wrap([(row.resume or "", "bold")], width, indent)]
     return lines + [line for note in resume_notes(row) for line in wrap([(note, "dim")], width, indent)]
