@@ -72,10 +72,10 @@ def _measure(bench: Bench, label: str, harness: str, home: Path, turn: Turn, cal
     if spent != (calls + _ROUNDS + 1) * _TOKENS:
         raise AssertionError(f"{label}: {spent} tokens were counted")
     yield Result(f"{label}: `--once` after a turn", "", f"{repeat}, against {first} for a first run")
-    hurried = bench.time(Job([*ONCE, "--deadline", str(_DEADLINE_SECONDS)], home, bench.forget))
+    hurried = bench.time(Job([*ONCE, "--deadline", f"{_DEADLINE_SECONDS}s"], home, bench.forget))
     limit = _DEADLINE_SECONDS + _START_UP_SECONDS
     yield Result(
-        f"{label}: `--deadline {_DEADLINE_SECONDS}`", f"under {limit:g} s", str(hurried), hurried.seconds < limit
+        f"{label}: `--deadline {_DEADLINE_SECONDS}s`", f"under {limit:g} s", str(hurried), hurried.seconds < limit
     )
     whole, part = _reader_costs(harness, home, turn)
     measured = (

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.home import linux_only
 from tests.support.reading import Runs
-from tests.support.records import OPUS
+from tests.support.records import OPUS, stamp
 from tests.support.stand_in import StandIn
 from tests.support.writers.opencode import OpenCode2Database
 from usagetop.readers.harnesses.kilo import KiloReader
@@ -140,3 +140,29 @@ def test_the_nearest_settings_win_and_invalid_ones_are_a_problem(home, shop):
     document = home.json()
     assert document["sessions"][0]["usageStats"]["autocompact"] == "unknown"
     assert [problem["path"] for problem in document["problems"]] == [str(path)]
+
+
+@linux_only
+def test_a_permission_prompt_shows_until_the_tool_moves(home, spawn, shop):
+    def seen():
+        (presence,) = runs.observe("ses_main")
+        return presence.state, presence.waiting_for
+
+    def log(*lines):
+        text = "".join(f"timestamp={stamp()} level=INFO run={line}\n" for line in lines)
+        home.write(".local/share/opencode/log/opencode.log", text)
+
+    database = home.opencode(directory=str(shop))
+    runs = Runs(OpenCodeReader, home.path, database.path.parent)
+    start(spawn, shop, database)
+    database.call(0, ago=0, finish=None).session("ses_child", "ses_main")
+    database.call(0, ago=0, finish=None, session="ses_child", tools=[database.tool("bash", {})])
+    replying, asking = "a1 message=process session.id=ses_child", "a1 message=asking id=per_1 permission=bash"
+    log(replying, asking.replace("a1", "b2"))
+    assert seen() == ("busy", None)
+    log(replying, asking, replying)
+    assert seen() == ("busy", None)
+    log(replying, asking)
+    assert seen() == ("waiting", "permission prompt")
+    database.database.execute("UPDATE part SET time_updated = time_updated + 60000")
+    assert seen() == ("busy", None)

@@ -31,6 +31,13 @@ class Tally(Struct, frozen=True, array_like=True, gc=False):
         return Tally(self.count + count, self.stamps + stamps)
 
 
+class Parts(Struct, frozen=True, array_like=True, gc=False):
+    """Of a session's watched messages."""
+
+    mark: int = 0  # moves with them
+    written: float = 0
+
+
 class _Row(Struct, frozen=True, array_like=True, gc=False):
     id: str
     session: str
@@ -45,7 +52,7 @@ class Messages(Struct):
     latest: dict[str, float] = {}  # by session: when one of its messages was last written
     tallies: dict[str, Tally] = {}  # only of the sessions that were asked for
     watched: dict[int, _Row] = {}
-    parts: dict[str, int] = {}  # by session: moves with the parts of its watched messages
+    parts: dict[str, Parts] = {}  # by session
 
     def recount(self, database: sqlite3.Connection, layout: Layout) -> None:
         """Goes over the index only, and leaves it to `count` to look at the rows of the sessions that matter."""
@@ -95,10 +102,10 @@ class Messages(Struct):
         self.watched = {rowid: self.watched[rowid] for rowid in kept}
         self.parts = {}
         if layout.parts:
-            query = f"""SELECT session_id, count(*) + total(time_updated % 999999937) FROM {layout.parts}
-                WHERE message_id IN (?*) GROUP BY +session_id"""
+            query = f"""SELECT session_id, count(*) + total(time_updated % 999999937), max(time_updated)
+                FROM {layout.parts} WHERE message_id IN (?*) GROUP BY +session_id"""
             marks = _for_each(database, query, [row.id for row in self.watched.values()])
-            self.parts = {str(session): int(mark) for session, mark in marks}
+            self.parts = {str(session): Parts(int(mark), seconds(written)) for session, mark, written in marks}
 
 
 def _rows_at(database: sqlite3.Connection, layout: Layout, rowids: Collection[int]) -> dict[int, _Row]:

@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from usagetop.readers.base import NEVER, Memory, Source
-from usagetop.readers.harnesses.opencode.changes import Messages, Tally
+from usagetop.readers.harnesses.opencode.changes import Messages, Parts, Tally
 from usagetop.readers.harnesses.opencode.records import Session
 from usagetop.readers.harnesses.opencode.tables import Layout, Schema, session_of
 from usagetop.readers.io.database import read_only, version_of
@@ -66,6 +66,11 @@ class Listing:
         self._known, self._listed = known, (version, since)
         self._list(known, sessions)
 
+    def parts_written(self, session: str) -> float:
+        """0 unless it is one of the sessions that were last at work."""
+        tables = self._known.tables.values() if self._known else ()
+        return max((each.parts[session].written for each in tables if session in each.parts), default=0)
+
     def _recall(self) -> _Knowledge:
         try:
             return msgspec.msgpack.decode(self._memory.get(self._key) or b"", type=_Knowledge)
@@ -81,14 +86,16 @@ class Listing:
                 name = session.id
                 if not layout.is_second and name in upgraded and upgraded[name].updated >= session.updated:
                     session = msgspec.structs.replace(upgraded[name], headless=session.headless, spent=session.spent)
-                state = session, messages.tallies.get(name), messages.parts.get(name, 0), messages.latest.get(name, 0)
+                state = session, messages.tallies.get(name), messages.parts.get(name), messages.latest.get(name, 0)
                 earlier = made.get((layout.messages, name))
                 if earlier is None or earlier[0] != (layout, state):
                     earlier = (layout, state), self._source(layout, messages.top, *state)
                 self._made[layout.messages, name] = earlier
         self.sources = [source for _, source in self._made.values()]
 
-    def _source(self, layout: Layout, top: int, session: Session, tally: Tally | None, parts: int, at: float) -> Source:
+    def _source(
+        self, layout: Layout, top: int, session: Session, tally: Tally | None, parts: Parts | None, at: float
+    ) -> Source:
         counted = tally or Tally()
         return Source(
             f"{self._path}#{'2/' if layout.is_second else ''}{session.id}",
@@ -101,7 +108,7 @@ class Listing:
                 zlib.crc32(msgspec.msgpack.encode(session)),
                 counted.count,
                 counted.stamps,
-                parts,
+                parts.mark if parts else 0,
                 int(at * 1000),
             ),
             parent=session.parent,

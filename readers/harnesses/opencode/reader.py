@@ -9,6 +9,7 @@ from typing import ClassVar
 from msgspec.structs import replace
 
 from usagetop.readers.base import Reader, Reading, Source
+from usagetop.readers.harnesses.opencode.asking import last_asked
 from usagetop.readers.harnesses.opencode.caps import Caps, Question
 from usagetop.readers.harnesses.opencode.history import History, read_session
 from usagetop.readers.harnesses.opencode.listing import Listing
@@ -16,16 +17,18 @@ from usagetop.readers.harnesses.opencode.presence import Processes
 from usagetop.readers.harnesses.opencode.storage import Storage, read_files
 from usagetop.readers.harnesses.opencode.variant import OPENCODE, Variant
 from usagetop.readers.io.database import Databases
-from usagetop.readers.io.files import explain, list_folder
+from usagetop.readers.io.files import UNREADABLE, Remembered, explain, list_folder
 from usagetop.readers.ledger import Ledger
 from usagetop.readers.presence import Cap, Facts, Presence, Process, Remedy, suggested_cap
 
 _OTHER_SYSTEMS_DATA = (("Library", "Application Support"), ("AppData", "Local"), ("AppData", "Roaming"))
+_QUICKEST_ANSWER_SECONDS = 0.25
 
 
 class _Root:
     def __init__(self, storage: Storage, processes: Processes) -> None:
         self.storage, self.processes = storage, processes
+        self._log = Remembered(last_asked)
         self.listings: dict[str, Listing] = {}
         self.listed: list[list[Source]] = []
         self.with_messages: set[str] = set()
@@ -37,6 +40,25 @@ class _Root:
             self.listed = listed
             self.with_messages = {source.thread for sources in listed for source in sources if source.size}
             self.of_second = {each.thread for sources in listed for each in sources if each.extra.layout.is_second}
+
+    def waiting(self, log: str) -> dict[str, float]:
+        """Since when each top-level session has waited for a permission. Once that is given, the tool's part moves."""
+        try:
+            asked = self._log.get(log) or {}
+        except UNREADABLE:
+            return {}
+        found = {}
+        for session, moment in asked.items():
+            written = max((listing.parts_written(session) for listing in self.listings.values()), default=0)
+            if 0 < written < moment + _QUICKEST_ANSWER_SECONDS:
+                found[self._top_of(session)] = moment
+        return found
+
+    def _top_of(self, session: str) -> str:
+        parents = {source.thread: source.parent for sources in self.listed for source in sources}
+        while parent := parents.pop(session, None):
+            session = parent
+        return session
 
 
 class OpenCodeReader(Reader):
@@ -112,6 +134,11 @@ class OpenCodeReader(Reader):
         known = self._root(root)
         in_use = {name: facts for name, facts in sessions.items() if not facts.archived}
         tied = known.processes.observe(in_use, list(known.listings))
+        if any(presence.state == "busy" for presence in tied.values()):
+            for name, since in known.waiting(os.path.join(root, "log", "opencode.log")).items():
+                presence = tied.get(name)
+                if presence and presence.process and presence.state == "busy" and since > presence.process.started:
+                    tied[name] = replace(presence, state="waiting", waiting_for="permission prompt", since=since)
         answers: dict[tuple[Question, Process | None], tuple[Cap, int | None]] = {}
         found = {}
         for name, facts in sessions.items():
