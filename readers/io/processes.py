@@ -61,10 +61,12 @@ def command_line(pid: int) -> list[str]:
     if sys.platform == "linux":
         try:
             with open(f"/proc/{pid}/cmdline", "rb", buffering=0) as file:
-                line = os.fsdecode(file.read()).removesuffix("\0")
+                line = os.fsdecode(file.read())
         except OSError:
             return []
-        return line.split("\0" if "\0" in line else " ") if line else []  # a title that it took has only spaces
+        words = line.removesuffix("\0").split("\0")
+        is_a_title = len(words) == 1 and not (line.startswith("/") and line.endswith("\0"))
+        return words[0].split() if is_a_title else words
     else:
         import psutil
 
