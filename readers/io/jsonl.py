@@ -14,7 +14,7 @@ from usagetop.readers.io.files import MALFORMED, explain, mend_json
 from usagetop.readers.ledger import Gap, Ledger
 
 MAX_SALVAGE_TRIES = 64
-BULK_BYTES = 2 << 10  # a shorter line is decoded sooner than it is told apart
+BULK_BYTES = 6 << 10  # a shorter line is decoded sooner than it is told apart
 _OBJECT_START = rb'\{\s*"'
 _TOKEN_COUNTS = (
     rb'(?:[uU]sage|usageMetadata|"tokens)"\s*:\s*\{\s*"'

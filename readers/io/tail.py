@@ -20,6 +20,7 @@ L = TypeVar("L", bound=LineLedger)
 
 STEP_BYTES = 64 << 20  # of one file in one pass, so that a vast file starves no other
 BLOCK_BYTES = 256 << 10
+SMALL_FILE_BYTES = 1 << 20
 LONG_LINE_BYTES = 4 << 20
 _CHECKED_BYTES = 4 << 10
 _INDENTED = re.compile(rb"(?:\r?\n)?\{\r?\n(?:[ \t]|\Z)")  # records that went through `jq .` span lines
@@ -62,7 +63,7 @@ def _begin(fresh: Callable[[], L], reading: Reading) -> L:
 
 def _read_small(file: BinaryIO, ledger: LineLedger, size: int) -> bool:
     """Most files take a single read. False, with nothing fed, if this one needs more care."""
-    if size > BLOCK_BYTES:
+    if size > SMALL_FILE_BYTES:
         return False
     data = file.read(size)
     if not data.startswith(b'{"') or not data.endswith(b"\n"):

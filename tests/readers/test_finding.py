@@ -78,3 +78,13 @@ def test_a_file_name_that_is_not_text_is_read(home):
     os.rename(session.path.parent, os.fsencode(session.path.parent) + b"\xff")
     assert tokens(home) == tokens(home) == {session.id: 1000}
     assert home.json("report")["totals"]["tokens"] == 1000
+
+
+def test_claude_desktops_and_xcodes_folders_are_found_on_every_systems_paths(home):
+    parents = [".config", "Library/Application Support", "AppData/Roaming"]
+    parents.append("AppData/Local/Packages/Claude_x1/LocalCache/Roaming")
+    roots = [f"{parent}/Claude/local-agent-mode-sessions/a/b/local_1/.claude" for parent in parents]
+    roots.append("Library/Developer/Xcode/CodingAssistant/ClaudeAgentConfig")
+    sessions = [home.claude(root=root).call() for root in roots]
+    sessions[0].root.with_name("audit.jsonl").write_bytes(sessions[0].path.read_bytes())
+    assert tokens(home) == {session.id: 1000 for session in sessions}

@@ -39,7 +39,8 @@ class Billing(LineLedger, kw_only=True):
     began_at: float = 0
     opened_at: float = 0  # while set, lines dated before it are a fork's copies
     opens_with_copy: bool = False  # a forked subagent's first reply is its parent's
-    model_named: str = ""  # the model and the request for it that the window was worked out from
+    window_model: str = ""  # what the window was worked out from
+    window_request: str | None = None
 
     def note_damage(self, cause: str, gap: Gap | None = None) -> None:
         if gap is not None and gap.key is not None:
@@ -64,12 +65,14 @@ class Billing(LineLedger, kw_only=True):
         line = record.uuid if type(record.uuid) is str else ""
 
         reply = earlier = self.replies.get(thread.id)
-        if reply is None or reply.id != message_id or not self._goes_on(reply, record, request, prompt):
+        is_more = reply is not None and reply.id == message_id
+        if is_more and reply is not None and (prompt != reply.prompt or request != reply.request):
+            is_more = self._goes_on(reply, record, request, prompt)
+        if reply is None or not is_more:
             if earlier is not None and (not earlier.prompt or earlier.id == message_id):
                 self._leave(thread, earlier, message_id)
-            reply = self.replies[thread.id] = Reply(
-                message_id, request, as_text(record.request_id) or "", line, line, time
-            )
+            served_as = record.request_id if type(record.request_id) is str else ""
+            reply = self.replies[thread.id] = Reply(message_id, request, served_as, line, line, time)
         reply.last_line = line
         reply.is_final = message.stop_reason is not None
 
@@ -169,7 +172,8 @@ class Billing(LineLedger, kw_only=True):
             thread.change("effort", as_text(record.effort), time)
         if type(record.requested_model) is str and record.requested_model != thread.requested_model:
             thread.change("requested_model", record.requested_model, time)
-        if thread.role == "main":
+        is_other_model = model != self.window_model or thread.requested_model != self.window_request
+        if (is_other_model or context > (thread.window or 0)) and thread.role == "main":
             self._note_window(thread, model, context, time)
 
     def _make_good(self, thread: Thread, reply: Reply) -> None:
@@ -198,20 +202,19 @@ class Billing(LineLedger, kw_only=True):
         reply.prompt, reply.output = prompt, output
 
     def _note_window(self, thread: Thread, model: str, context: int, time: float) -> None:
-        requested = thread.requested_model or ""
-        if self.model_named != model + requested:
-            self.model_named = model + requested
-            thread.change("window", LARGE if context > SMALL else window_of(model, requested), time)
-        elif context > SMALL and thread.window == SMALL:  # older versions record no `[1m]`
-            thread.change("window", LARGE, time)
+        """Older versions record no `[1m]`, but a prompt past the small window proves it."""
+        self.window_model, self.window_request = model, thread.requested_model
+        thread.change("window", LARGE if context > SMALL else window_of(model, thread.requested_model or ""), time)
 
     def is_copy(self, record: Record, time: float) -> bool:
         if self.thread.calls:
             return False
         if record.forked_from or time < self.opened_at or self.opens_with_copy:
             return True
+        if self.thread.role != "main":
+            return False
         if record.request_session_id is not None:
-            return self.thread.role == "main" and record.request_session_id != record.session_id
+            return bool(record.request_session_id != record.session_id)
         restamped = record.request_id is None and _drops_request_ids(as_text(record.version))
         return restamped and record.type == "assistant" and time - self.began_at < _COPYING_SECONDS
 

@@ -10,9 +10,9 @@ _HEAD = re.compile(
     rb'\{([^{}]{0,600})"type": ?"user", ?"message": ?\{(?:"role": ?"user", ?)?'
     rb'"content": ?\[\{(?:"tool_use_id": ?"[^"]*", ?)?"type": ?"tool_result"'
 )
-_OWN_TIMESTAMP = re.compile(rb'\]\}, ?(?:"uuid": ?"[^"]*", ?)?"timestamp": ?"[^"]*Z"')
+_OWN_TIMESTAMP = re.compile(rb'\}, ?(?:"uuid": ?"[^"]*", ?)?"timestamp": ?"[^"]*Z"')
 _INLINE_AGENT = re.compile(rb'"isSidechain": ?true')
-_STAMP_BYTES, _TAIL_BYTES = 110, 600
+_STAMP_BYTES, _USAGE_BYTES, _TAIL_BYTES = 110, 700, 400
 _MAX_STRAY_ZS = 16
 _QUOTE, _CLOSING_BRACE = b'"}'
 
@@ -41,4 +41,6 @@ def _has_only_its_own_timestamp(lines: Lines, start: int, end: int) -> bool:
         return False
     if len(stamps) != 1:
         return False
-    return _OWN_TIMESTAMP.search(lines, stamps[0] - _STAMP_BYTES, stamps[0] + 2) is not None
+    stamp = stamps[0]
+    follows_usage = lines.find(b'put_tokens"', max(start, stamp - _USAGE_BYTES), stamp) >= 0
+    return not follows_usage and _OWN_TIMESTAMP.search(lines, max(start, stamp - _STAMP_BYTES), stamp + 2) is not None

@@ -33,6 +33,7 @@ _TASK_END = r"<task-id>([\w-]{1,80})</task-id>.{0,2000}?<status>(?:completed|fai
 _CAP_CHANGE = r"<local-command-stdout>Auto-compact window.{0,80}? (?:set|reset) to (auto|[\d.,]{1,12}[km]?)"
 _WRAPPED_TITLE = r'"title"\s*:\s*"([^"]*)"'
 _ERROR_WORDS = ("authentication_failed", "billing_error", "rate_limit", "invalid_request", "server_error")
+_NO_BRANCH = ("", "HEAD")  # a detached head, or a folder that is no repository
 _FIRST_WITH_WARMUP_PROMPT = (2, 0, 76)
 _REMEMBERED_LINES, _REMEMBERED_SUMMARIES, _REMEMBERED_TIPS = 8, 64, 1000
 
@@ -49,6 +50,7 @@ class Transcript(Billing, kw_only=True):
     side_call_model: str = "unknown"
     is_placed: bool = True  # false for an agent that lies beside the sessions, until its first reply
     has_prompt: bool = False
+    branch_named: str | None = None
     chain_tips: dict[str, str] = {}  # 2.0.14: the inline subagent that a line's uuid belongs to
     # A summary names the session that holds its leaf, which may come before it or after.
     latest_lines: list[str] = []
@@ -98,9 +100,9 @@ class Transcript(Billing, kw_only=True):
         own = self.thread
         if record.version != own.version:
             own.version = as_text(record.version) or own.version
-        if record.git_branch != own.branch and record.git_branch is not None:
-            # "HEAD" stands for a detached head, and for a folder that is no repository.
-            own.change("branch", None if record.git_branch == "HEAD" else as_text(record.git_branch), time)
+        if record.git_branch != self.branch_named and type(record.git_branch) is str:
+            self.branch_named = record.git_branch
+            own.change("branch", None if record.git_branch in _NO_BRANCH else record.git_branch, time)
         if record.entrypoint != own.client and record.entrypoint is not None:
             own.client, own.origin = as_text(record.entrypoint), origin_of(record.entrypoint)
         if not self.title_rank and own.role == "main" and type(record.uuid) is str:
@@ -174,7 +176,8 @@ class Transcript(Billing, kw_only=True):
             thread.stall(time, "failed", _error_code(record))
         else:
             # Some gateways call it the end of the turn when a tool is to run.
-            thread.set_working(time, message.stop_reason in _TURN_GOES_ON or (is_metered and bool(thread.running)))
+            is_working = message.stop_reason in _TURN_GOES_ON or (is_metered and bool(thread.running))
+            thread.set_working(time, is_working)
 
     def _place(self, record: Record) -> None:
         """After a resume, a warm-up's prompt names a session that never was. The reply names the real one."""
@@ -209,10 +212,9 @@ class Transcript(Billing, kw_only=True):
 
     def _prompt(self, thread: Thread, record: Record, text: str, size: int, time: float) -> None:
         self._describe(record, time)
-        is_first = len(thread.times) == 1 if thread is not self.thread else not self.has_prompt
-        self.has_prompt, self.opens_with_copy = True, False
-        if text == "Warmup" and thread.role == "subagent" and is_first:
+        if text == "Warmup" and thread.role == "subagent" and not thread.calls:
             thread.role = "helper"
+        self.has_prompt, self.opens_with_copy = True, False
         if not record.is_meta:
             self.settle(thread)
         if self.lean:

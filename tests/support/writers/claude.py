@@ -33,6 +33,17 @@ class ClaudeSession(Lines):
     def prompt(self, content="Go on.", ago=30):
         return self.record("user", ago, message={"role": "user", "content": content})
 
+    def tool_use(self, id, name="Bash", given=None, ago=30, reply_id=None, **options):
+        reply = self.reply(ago=ago, id=reply_id, **options)
+        reply["message"]["content"] = [{"type": "tool_use", "id": id, "name": name, "input": given or {}}]
+        return reply
+
+    def result(self, id, content="ok", ago=30, failed=False, **fields):
+        """In the order of fields that the program writes."""
+        block = {"tool_use_id": id, "type": "tool_result", "content": content, "is_error": failed}
+        start = {"isSidechain": False, "type": "user", "message": {"role": "user", "content": [block]}}
+        return start | {"uuid": new_id()} | self.record("user", ago, **fields)
+
     def compact(self, after=20_000, ago=30):
         return self.add(self.record("system", ago, subtype="compact_boundary", compactMetadata={"postTokens": after}))
 
@@ -70,4 +81,6 @@ def sample(home):
     side_call = {"type": "model_call", "sent": {"model": OPUS}, "came": {"usage": {"input_tokens": 9}}}
     session.add(result | {"toolUseResult": {"status": "completed", "agentId": agent.name}}).call(60_000, usage=advisor)
     session.add(session.record("attachment", attachment=side_call)).compact().call(70, done=True)
+    session.add(session.prompt(), session.tool_use("t2", given={"command": "make"}, gitBranch="cart"))
+    session.add(session.result("t2", "x" * 7000, failed=True), session.tool_use("t3", "Read", {"file_path": "a.py"}))
     home.claude().call(10, out=90, ago=200, id="first").call(80)
