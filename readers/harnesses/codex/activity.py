@@ -39,6 +39,7 @@ class Activity(LineLedger, kw_only=True):
         thread.begin_tool(key, time, call.name, detail, call.name in tools.AGENT_TOOLS)
         if self.asks_user and call.may_need_approval:
             self.approvable.append(key)
+        if self.approvable:
             self.update_approvable()
         self.note_question(time)
 
@@ -66,6 +67,9 @@ class Activity(LineLedger, kw_only=True):
     def update_approvable(self) -> None:
         running = self.thread.running
         self.approvable = [key for key in self.approvable if key in running]
+        # Behind another kind of tool, a command may only be waiting for its turn.
+        may_be_held = bool(running) and len(self.approvable) == len(running)
+        self.thread.approvable_since = running[self.approvable[0]].time if may_be_held else None
 
     def note_outcome(self, item: Item, started_ms: object) -> None:
         """A script need not print how its tools fared, but Codex records that for each."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 
@@ -14,13 +15,15 @@ from usagetop.readers.base import Memory
 from usagetop.readers.command import Startups
 from usagetop.readers.harnesses.codex import caps, resume
 from usagetop.readers.harnesses.codex.caps import Setting
-from usagetop.readers.harnesses.codex.debug_log import DebugLog
+from usagetop.readers.harnesses.codex.debug_log import DebugLog, Retries
 from usagetop.readers.harnesses.codex.terminals import folder_of, terminal_of
 from usagetop.readers.harnesses.codex.writers import Writer
 from usagetop.readers.io import processes
+from usagetop.readers.io.approvals import PROMPT, Approvals
 from usagetop.readers.io.processes import Launch
 from usagetop.readers.presence import Cap, Facts, Presence
 
+_SILENCE_SECONDS = 5
 _HIDDEN = "The process may not be inspected."
 _SET_BY_CLIENT = "An app server's client can set the limit for one thread, and no log tells what it is."
 
@@ -42,7 +45,9 @@ class _Tie(Struct):
     setting: Setting = Setting()
     is_certain: bool = False  # else the log may yet tell better
     files: list[str] = []
-    log_version: tuple[int, ...] = ()
+    log_version: tuple[int, ...] = ()  # when its limit was last looked for there
+    retries: Retries | None = None
+    retries_version: tuple[int, ...] = ()
 
     @property
     def serves(self) -> bool:
@@ -62,6 +67,7 @@ class Observer:
         self._root = root
         self._startups = startups
         self._log = DebugLog(root)
+        self._approvals = Approvals(helpers=("codex-code-mode",), thread_variable="CODEX_THREAD_ID")
         self._ties: dict[str, _Tie] = {}
 
     def observe(
@@ -85,8 +91,10 @@ class Observer:
             if tie.has_records and tie.log_version != log_version:
                 tie.log_version = log_version
                 self._consult_log(tie, facts, memory)
+            self._look_for_retries(tie, facts, log_version)
             self._ties[thread] = tie
             found[thread] = self._presence(tie, facts)
+        self._approvals.forget_all_but(sessions.values())
         for path in {path for tie in self._ties.values() for path in tie.files}:
             layer = caps.load(path)
             if layer and layer.failure:
@@ -95,12 +103,25 @@ class Observer:
 
     def _presence(self, tie: _Tie, facts: Facts) -> Presence:
         launch = tie.launch
-        return Presence(
+        presence = Presence(
             state="busy" if facts.working else "idle",
             process=replace(launch.process, shared=tie.serves),
             cap=caps.cap_of(tie.setting, facts.window),
             cwd=None if tie.serves or "--worktree" in (launch.argv or ()) else folder_of(launch.argv, launch.cwd),
         )
+        if facts.approvable and "exec" not in (launch.argv or ()):  # `codex exec` has nobody to ask
+            since = self._approvals.awaited_since(launch.process, facts.approvable)
+            if since is not None:
+                return replace(presence, state="waiting", waiting_for=PROMPT, since=since)
+        if facts.working and tie.retries and tie.retries.since >= (facts.last or 0):
+            return replace(presence, retrying=tie.retries.cause, since=tie.retries.since)
+        return presence
+
+    def _look_for_retries(self, tie: _Tie, facts: Facts, log_version: tuple[int, ...]) -> None:
+        is_silent = facts.working and time.time() - (facts.last or 0) > _SILENCE_SECONDS
+        if is_silent and log_version != tie.retries_version:
+            tie.retries_version = log_version
+            tie.retries = self._log.retries(facts.id, tie.writer.pid, facts.last or 0)
 
     def _settle(self, tie: _Tie, facts: Facts, memory: Memory) -> None:
         argv = tie.launch.argv

@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 from msgspec.structs import replace
 
-from usagetop.readers.base import FileReader, Reading, Source
+from usagetop.readers.base import NEVER, FileReader, Reading, Source
+from usagetop.readers.harnesses.codex.names import Names, index_of
 from usagetop.readers.harnesses.codex.recency import Recency
 from usagetop.readers.harnesses.codex.rollout import Rollout
 from usagetop.readers.harnesses.codex.writers import Writers, thread_of
-from usagetop.readers.io.files import MALFORMED, Remembered, decode_json, read_bytes
+from usagetop.readers.io.files import stamp
 from usagetop.readers.io.tail import follow
 from usagetop.readers.ledger import Ledger, Thread
 from usagetop.readers.presence import Facts, Presence, Remedy, suggested_cap
@@ -26,20 +27,6 @@ if TYPE_CHECKING:
 
 _ENDED = Presence("ended")
 _UNSEEN_FLAGS = "Its flags were not seen: add any that it was started with, such as a profile or a sandbox."
-
-
-class _Naming(Struct):
-    id: str
-    thread_name: str
-
-
-def _read_names(path: str) -> dict[str, str]:
-    names = {}
-    for line in read_bytes(path).split(b"\n"):
-        with suppress(*MALFORMED):
-            naming = decode_json(line, _Naming)
-            names[naming.id] = naming.thread_name
-    return names
 
 
 class CodexReader(FileReader):
@@ -55,13 +42,17 @@ class CodexReader(FileReader):
         self._writers: dict[str, Writers] = {}
         self._observers: dict[str, Observer] = {}
         self._recency: dict[str, Recency] = {}
-        self._names = Remembered(_read_names)
+        self._names = Names()
 
     @cached_property
     def _startups(self) -> Startups:
         from usagetop.readers.command import Startups
 
         return Startups()
+
+    def default_roots(self) -> list[str]:
+        in_xcode = os.path.join(self.home, "Library", "Developer", "Xcode", "CodingAssistant", "codex")
+        return [*super().default_roots(), *([in_xcode] if os.path.isdir(in_xcode) else [])]
 
     def folders(self, root: str) -> list[str]:
         return [os.path.join(root, "sessions"), os.path.join(root, "archived_sessions")]
@@ -86,11 +77,11 @@ class CodexReader(FileReader):
     def read(self, source: Source, earlier: Ledger | None, reading: Reading) -> Ledger:
         return follow(source.path, earlier, lambda: Rollout(thread=Thread(source.thread)), reading)
 
-    def titles(self, root: str) -> Mapping[str, str]:
-        try:
-            return self._names.get(os.path.join(root, "session_index.jsonl")) or {}
-        except OSError:
-            return {}
+    def title(self, root: str, session: str, prompt_mark: int, until: float = NEVER) -> str | None:
+        return self._names.name_of(root, session, prompt_mark, until)
+
+    def titles_stamp(self, root: str) -> tuple[int, ...]:
+        return stamp(index_of(root))
 
     def observe(self, root: str, sessions: Mapping[str, Facts], failures: dict[str, str]) -> dict[str, Presence]:
         if root not in self._writers:

@@ -7,7 +7,8 @@ from typing import ClassVar
 from usagetop.readers.harnesses.codex.activity import error_code
 from usagetop.readers.harnesses.codex.billing import Billing
 from usagetop.readers.harnesses.codex.limits import note_limits
-from usagetop.readers.harnesses.codex.records import Item, Line, Payload
+from usagetop.readers.harnesses.codex.names import mark_of
+from usagetop.readers.harnesses.codex.records import Item, Line, Payload, decoded
 from usagetop.readers.harnesses.codex.tools import size_of
 from usagetop.readers.io.jsonc import lookup
 from usagetop.readers.ledger import Gap, Origin, as_text
@@ -182,6 +183,8 @@ class Rollout(Billing, kw_only=True):
             self._end_turn(event, time)
         elif kind == "thread_settings_applied":
             self._note_tier(event)
+        elif kind == "user_message" and not self.thread.prompt_mark:
+            self.thread.prompt_mark = mark_of(as_text(decoded(event.message)) or "")
         elif kind == "exited_review_mode":
             self.unbilled_replies = -1
         elif kind in ("stream_error", "error"):
@@ -192,6 +195,10 @@ class Rollout(Billing, kw_only=True):
             self.note_outcome(item, event.started_at_ms)
         if item.kind == "started" and as_text(item.agent_thread_id):
             self.children.append(item.agent_thread_id)
+        elif item.type == "UserMessage" and not self.thread.prompt_mark:
+            parts = decoded(item.content)
+            texts = [as_text(lookup(part, "text")) or "" for part in parts] if isinstance(parts, list) else []
+            self.thread.prompt_mark = mark_of(" ".join(texts))
         elif item.type == "ExitedReviewMode":
             self.unbilled_replies = -1  # the next message only repeats what the review's own thread said
 

@@ -1,0 +1,5 @@
+"""Gemini CLI."""
+
+from usagetop.readers.harnesses.gemini.reader import GeminiReader
+
+__all__ = ["GeminiReader"]
