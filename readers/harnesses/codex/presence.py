@@ -44,6 +44,7 @@ class _Tie(Struct):
     has_records: bool  # before its first prompt, not even its folder is known
     setting: Setting = Setting()
     is_certain: bool = False  # else the log may yet tell better
+    wrapper: str | None = None
     files: list[str] = []
     log_version: tuple[int, ...] = ()  # when its limit was last looked for there
     retries: Retries | None = None
@@ -105,7 +106,7 @@ class Observer:
         launch = tie.launch
         presence = Presence(
             state="busy" if facts.working else "idle",
-            process=replace(launch.process, shared=tie.serves),
+            process=replace(launch.process, launcher=tie.wrapper or launch.process.launcher, shared=tie.serves),
             cap=caps.cap_of(tie.setting, facts.window),
             cwd=None if tie.serves or "--worktree" in (launch.argv or ()) else folder_of(launch.argv, launch.cwd),
         )
@@ -161,7 +162,9 @@ class Observer:
             terminal = terminal_of(facts, tie.loaded) if tie.in_daemon and tie.has_records else None
             launch = processes.inspect(terminal.process.pid, ()) if terminal else None
         if launch and tie.has_records:
-            self._startups.note(memory, facts.id, resume.startup_of((launch.process.launcher,), launch.argv))
+            wrapper = resume.wrapper_around(launch)
+            tie.wrapper = wrapper.name if wrapper else None
+            self._startups.note(memory, facts.id, resume.startup_of(launch, wrapper))
 
 
 def _recall(memory: Memory, thread: str) -> _Seen | None:

@@ -4,12 +4,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
-
-from msgspec import Struct
-from msgspec.structs import replace
 
 from usagetop.readers.base import NEVER, FileReader, Reading, Source
 from usagetop.readers.harnesses.codex.names import Names, index_of
@@ -26,7 +22,7 @@ if TYPE_CHECKING:
     from usagetop.readers.harnesses.codex.presence import Observer
 
 _ENDED = Presence("ended")
-_UNSEEN_FLAGS = "Its flags were not seen: add any that it was started with, such as a profile or a sandbox."
+_FLAGS_OF_CLIENT = "It runs in a server, where its flags cannot be seen: add any that it was started with."
 
 
 class CodexReader(FileReader):
@@ -97,12 +93,12 @@ class CodexReader(FileReader):
         return found
 
     def remedy(self, root: str, facts: Facts, presence: Presence) -> Remedy:
-        from usagetop.readers.command import Startup
+        from usagetop.readers.command import UNSEEN_FLAGS, Startup
         from usagetop.readers.harnesses.codex.resume import capped_resume
 
         if "managed" in presence.cap.obstacles:
             return Remedy(advice=f"{presence.cap.source} decides this; ask its administrator for a cap.")
         env = () if os.path.basename(root) == ".codex" else (("CODEX_HOME", root),)
-        seen = self._startups.recall(self.memory, facts.id)
-        remedy = capped_resume(seen or Startup(("codex",)), facts.id, suggested_cap(facts.window), env)
-        return remedy if seen else replace(remedy, advice=_UNSEEN_FLAGS)
+        unseen = Startup(("codex",), caution=_FLAGS_OF_CLIENT if presence.process else UNSEEN_FLAGS)
+        startup = self._startups.recall(self.memory, facts.id) or unseen
+        return capped_resume(startup, facts.id, suggested_cap(facts.window), env)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Sequence
 
@@ -9,7 +10,9 @@ from msgspec.structs import replace
 
 from usagetop.readers.command import Flag, Option, Startup, carry_over
 from usagetop.readers.harnesses.codex.caps import LIMIT_KEY
+from usagetop.readers.io.processes import Launch
 from usagetop.readers.presence import Remedy
+from usagetop.readers.wrappers import Wrapper, wrapper_of
 
 COMMANDS = ("exec", "e", "resume", "fork", "review")
 _PUBLIC_SETTING = (
@@ -17,6 +20,7 @@ _PUBLIC_SETTING = (
     r"""|approvals_reviewer|web_search|personality|model_context_window|model_auto_compact_\w+)\s*=\s*["']?[\w./:-]*["']?"""
     r"""|(?:features|agents|sandbox_workspace_write|tools)\.[\w.]+\s*=\s*(?:true|false|\d{1,6})"""
 )
+_NPM_SCRIPT = "codex.js"
 _ONLY_FOR_EXEC = ("--ignore-user-config", "--ignore-rules")
 FLAGS = (
     Flag("--config -c", "one", public=lambda pair: re.fullmatch(_PUBLIC_SETTING, pair)),
@@ -37,9 +41,32 @@ FLAGS = (
 )
 
 
-def startup_of(program: Sequence[str], argv: Sequence[str] | None) -> Startup:
-    startup = carry_over(program, argv, FLAGS, COMMANDS)
+def wrapper_around(launch: Launch) -> Wrapper | None:
+    """The user's own script. npm's, which only starts the native program, is looked past."""
+    wrapper = wrapper_of(launch.process.pid, launch.argv, "codex")
+    if wrapper and launch.parent and os.path.basename(os.path.realpath(wrapper.argv[0])) == _NPM_SCRIPT:
+        return wrapper_of(launch.parent, launch.argv, "codex")
+    return wrapper
+
+
+def startup_of(launch: Launch, wrapper: Wrapper | None) -> Startup:
+    if wrapper and launch.argv and _can_resume(wrapper, launch.argv):
+        startup = carry_over(wrapper.program, wrapper.argv, FLAGS, COMMANDS)
+    else:
+        startup = carry_over((launch.process.launcher,), launch.argv, FLAGS, COMMANDS)
+        if wrapper:
+            startup = replace(
+                startup, caution=f"It was started by {wrapper.name}; set the variables that this sets, too."
+            )
     return replace(startup, options=tuple(option for option in startup.options if not _sets_limit(option)))
+
+
+def _can_resume(wrapper: Wrapper, argv: Sequence[str]) -> bool:
+    """Whether the script adds nothing but flags that suit a resumed thread, and no limit of its own."""
+    options = carry_over((), argv, FLAGS, COMMANDS).options
+    suitable = [option for option in options if not _sets_limit(option) and option.name not in _ONLY_FOR_EXEC]
+    harmless = {word for option in suitable for word in (*option.words, "".join(option.words))}
+    return wrapper.forwards and all(word in harmless or word in wrapper.argv for word in argv[1:])
 
 
 def _sets_limit(option: Option) -> bool:

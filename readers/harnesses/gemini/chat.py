@@ -132,7 +132,7 @@ class Chat(LineLedger, kw_only=True):
             self._bill(line, line.tokens, time)
         elif line.model:
             if key not in thread.calls and key not in self.unbilled:
-                self.unbilled[key] = time
+                self.unbilled[key], thread.model = time, line.model
                 if len(self.unbilled) >= _REPLIES_THAT_SHOW_DRIFT:
                     self.note_damage(_NO_USAGE, Gap(key=key))
         elif _ACKNOWLEDGEMENT in _head(line.content) and time not in thread.compactions.values():
@@ -173,7 +173,7 @@ class Chat(LineLedger, kw_only=True):
                 thread.add_prompt(time, _size_of(line.content))
             thread.set_working(time, True)
         elif line.type == "error" and b"API Error" in head:
-            status = re.search(rb'(?:code\W{1,6}|[sS]tatus:? )([45]\d\d)\b', head)
+            status = re.search(rb"(?:code\W{1,6}|[sS]tatus:? )([45]\d\d)\b", head)
             self._stop(time)
             thread.stall(time, "failed", status[1].decode() if status else None)
         elif line.type == "info" and head.startswith(b'"Request cancelled'):
