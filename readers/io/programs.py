@@ -44,7 +44,9 @@ _KEYWORDS = {"if", "then", "else", "elif", "while", "until", "do", "!", "{", "}"
 _NOT_UNDERSTOOD = {"case", "function", "foreach", "[["}
 _INDIRECT = frozenset({*_WRAPPERS, *_SHELLS, *_PREPARATIONS, *_LOOP_HEADS, *_KEYWORDS, *_NOT_UNDERSTOOD})
 
-_USUAL = re.compile(r"(?:cd [\w/.~-]++ && )?+([a-z][a-z0-9_-]{0,39}+)(?: (?![ =(])|\Z)")
+_USUAL = re.compile(
+    r"[ \t\n]*+(?:cd [\w/.~-]++ && |(?:if|while|until) )?+(?:[\w.-]*+/)*+(\w[\w.-]{0,39}+)(?:[ \t]++(?![=(])|\Z)"
+)
 _NAME = re.compile(r"\w[\w.+-]{0,39}")
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*\+?=")
 # These two are compiled at their first use, which most runs never reach.
@@ -61,7 +63,7 @@ _TOKEN = rf"""(?sx)
 
 def program_of(command: str) -> str | None:
     usual = _USUAL.match(command)
-    if usual and usual[1] not in _INDIRECT:
+    if usual and usual[1].lower() not in _INDIRECT and not usual[1].endswith(".exe"):
         return usual[1]
     return _program_of_script(command, 0)
 
@@ -74,7 +76,7 @@ def program_of_words(words: list[str]) -> str | None:
 def _program_of_script(script: str, depth: int) -> str | None:
     preparation = None
     for words in _simple_commands(script):
-        while words and (words[0] in _KEYWORDS or _ASSIGNMENT.match(words[0])):
+        while words and _comes_before_program(words[0]):
             del words[0]
         if not words or words[0] in _LOOP_HEADS or words[0].lower().startswith("$env:"):
             continue
@@ -89,19 +91,33 @@ def _simple_commands(script: str) -> Iterator[list[str]]:
     text = script[:MAX_COMMAND_CHARACTERS] + ("\n" if len(script) <= MAX_COMMAND_CHARACTERS else "")
     next_token = re.compile(_TOKEN).match
     words: list[str] = []
-    position, is_redirected = 0, False
+    position, program_at, is_redirected = 0, 0, False
     while token := next_token(text, position):
         position = token.end()
         if token.lastgroup == "word" and not is_redirected:
             words.append(token[0])
+            if len(words) == program_at + 2:
+                if _comes_before_program(words[program_at]):
+                    program_at += 1
+                elif _is_program(words[program_at]):
+                    break  # its further arguments cannot change the answer
         elif token.lastgroup == "separator":
             yield words
-            words = []
+            words, program_at = [], 0
         elif token.lastgroup == "opening" and not _KEYWORDS.issuperset(words):
             break
         if token.lastgroup != "blank":
             is_redirected = token.lastgroup == "redirection"
     yield words
+
+
+def _comes_before_program(word: str) -> bool:
+    return word in _KEYWORDS or _ASSIGNMENT.match(word) is not None
+
+
+def _is_program(word: str) -> bool:
+    name = _name(_unquoted(word)) or word
+    return name.lower() not in _INDIRECT and word[0] != "$"
 
 
 def _unquoted(word: str) -> str:

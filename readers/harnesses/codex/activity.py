@@ -41,7 +41,8 @@ class Activity(LineLedger, kw_only=True):
             self.approvable.append(key)
         if self.approvable:
             self.update_approvable()
-        self.note_question(time)
+        if call.name in tools.QUESTIONS:
+            self.note_question(time)
 
     def note_question(self, time: float) -> None:
         for step in self.thread.running.values():

@@ -82,9 +82,11 @@ class Billing(Activity, kw_only=True):
             thread.contexts.append(Context(time, None))
             return
         prompt, output = usage.input_tokens, usage.output_tokens
-        cached = min(usage.cached_input_tokens or 0, prompt)
-        written = min(usage.cache_write_input_tokens or 0, prompt - cached)
-        reasoning = min(usage.reasoning_output_tokens or 0, output)
+        cached, written = usage.cached_input_tokens or 0, usage.cache_write_input_tokens or 0
+        reasoning = usage.reasoning_output_tokens or 0
+        if cached + written > prompt or reasoning > output:  # no part is larger than its whole
+            cached, reasoning = min(cached, prompt), min(reasoning, output)
+            written = min(written, prompt - cached)
         model = model or thread.model or "unknown"
         fresh = prompt - cached - written
         call = Call(time, model, fresh, cached, written, 0, output - reasoning, reasoning, self.tier)

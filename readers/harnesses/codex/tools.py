@@ -32,16 +32,11 @@ _POLLED = r"""(?:session|cell)_id\W{1,5}(\w{1,20})"""
 _MAY_PAUSE = r"setTimeout|\bsleep\(|tools\.(?!exec_command|apply_patch)"
 
 _HEAD_BYTES = 320
-_FAILURE_OPENINGS = (
-    b"Script failed",
-    b"unsupported call",
-    b"unsupported custom tool call",
-    b"apply_patch verification failed",
-    b"failed to parse function arguments",
-    b"exec_command failed",
-    b"write_stdin failed",
-    b"execution error",
-    b"failed in sandbox",
+_OPENING = re.compile(
+    rb'(?:\[\s*\{(?:"type":\s*"input_text",\s*)?"text":\s*)?"(?:'
+    rb"(?P<failure>Script failed|unsupported (?:custom tool )?call|apply_patch verification failed|execution error"
+    rb"|failed to parse function arguments|exec_command failed|write_stdin failed|failed in sandbox)"
+    rb'|(?P<script>Script )|(?P<command>Chunk ID|Wall time|Exit code)|(?P<json>\{\\"output\\"))'
 )
 _OUTPUT_STARTS = b"Output:"
 _EXIT_CODE = re.compile(rb"(?:exited with code|Exit code:) (-?\d+)")
@@ -84,7 +79,7 @@ def program_in(command: object) -> str | None:
 
 
 def _describe_script(script: str) -> ToolCall:
-    first = _FIRST_TOOL.match(script)
+    first = _FIRST_TOOL.match(script) if "tools." in script else None
     if first is None:
         return ToolCall(SCRIPT)
     name = first[1]
@@ -139,13 +134,14 @@ class Result(Struct, gc=False):
 def result_of(output: Raw) -> Result:
     """Only the lines that Codex puts before a tool's own output are believed."""
     head = bytes(memoryview(output)[:_HEAD_BYTES])
-    text = head.partition(b'"text":')[2].lstrip() if head.startswith(b"[") else head
-    preamble = text.partition(_OUTPUT_STARTS)[0]
-    if text.startswith(b'"{\\"output\\"'):
+    opening = _OPENING.match(head)
+    if opening is None:
+        return Result(size_of(output), failed=False)
+    if opening.lastgroup == "json":
         exit_code = re.search(_OLD_EXIT_CODE, memoryview(output)[-100:])
     else:
-        exit_code = _EXIT_CODE.search(preamble) if text.startswith((b'"Chunk', b'"Wall', b'"Exit')) else None
-    failed = text.startswith(_FAILURE_OPENINGS, 1) or (exit_code is not None and exit_code[1] != b"0")
+        exit_code = _EXIT_CODE.search(head.partition(_OUTPUT_STARTS)[0]) if opening.lastgroup == "command" else None
+    failed = opening.lastgroup == "failure" or (exit_code is not None and exit_code[1] != b"0")
     running = _STILL_RUNNING.search(head) if b" ID " in head or b"session_id" in head else None
     return Result(size_of(output), failed, (running[1] or running[2]).decode() if running else None)
 
