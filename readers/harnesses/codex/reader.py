@@ -10,16 +10,15 @@ from typing import TYPE_CHECKING
 from usagetop.readers.base import NEVER, FileReader, Reading, Source
 from usagetop.readers.harnesses.codex.names import Names, index_of
 from usagetop.readers.harnesses.codex.recency import Recency
-from usagetop.readers.harnesses.codex.rollout import Rollout
 from usagetop.readers.harnesses.codex.writers import Writers, thread_of
 from usagetop.readers.io.files import stamp
-from usagetop.readers.io.tail import follow
 from usagetop.readers.ledger import Ledger, Thread
 from usagetop.readers.presence import Facts, Presence, Remedy, suggested_cap
 
 if TYPE_CHECKING:
     from usagetop.readers.command import Startups
     from usagetop.readers.harnesses.codex.presence import Observer
+    from usagetop.readers.harnesses.codex.rollout import Rollout
 
 _ENDED = Presence("ended")
 _FLAGS_OF_CLIENT = "It runs in a server, where its flags cannot be seen: add any that it was started with."
@@ -27,7 +26,6 @@ _FLAGS_OF_CLIENT = "It runs in a server, where its flags cannot be seen: add any
 
 class CodexReader(FileReader):
     name = "codex"
-    ledger_type = Rollout
     only_appends = True
     compact_command = "/compact"
     clear_command = "/new"
@@ -39,6 +37,13 @@ class CodexReader(FileReader):
         self._observers: dict[str, Observer] = {}
         self._recency: dict[str, Recency] = {}
         self._names = Names()
+
+    @property
+    def ledger_type(self) -> type[Rollout]:  # type: ignore[override]
+        """Imported on first use: a run that finds nothing changed reads no rollout."""
+        from usagetop.readers.harnesses.codex.rollout import Rollout
+
+        return Rollout
 
     @cached_property
     def _startups(self) -> Startups:
@@ -71,7 +76,9 @@ class CodexReader(FileReader):
         return source
 
     def read(self, source: Source, earlier: Ledger | None, reading: Reading) -> Ledger:
-        return follow(source.path, earlier, lambda: Rollout(thread=Thread(source.thread)), reading)
+        from usagetop.readers.io.tail import follow
+
+        return follow(source.path, earlier, lambda: self.ledger_type(thread=Thread(source.thread)), reading)
 
     def title(self, root: str, session: str, prompt_mark: int, until: float = NEVER) -> str | None:
         return self._names.name_of(root, session, prompt_mark, until)
