@@ -20,6 +20,7 @@ class Provisional(Struct):
     gaps: int
     damaged: int
     damage: str
+    floor: str
 
 
 def begin(ledger: Ledger) -> Provisional:
@@ -28,7 +29,8 @@ def begin(ledger: Ledger) -> Provisional:
     before = replace(thread, **{name: type(getattr(thread, name))() for name in _GROWING})
     before.running = {key: copy(step) for key, step in thread.running.items()}
     before.stalls = [copy(stall) for stall in thread.stalls[-1:]]
-    return Provisional(before, [-size for size in _sizes(thread)], len(ledger.gaps), ledger.damaged, ledger.damage)
+    added = [-size for size in _sizes(thread)]
+    return Provisional(before, added, len(ledger.gaps), ledger.damaged, ledger.damage, ledger.floor)
 
 
 def end(ledger: Ledger, begun: Provisional) -> Provisional:
@@ -44,7 +46,7 @@ def take_back(ledger: Ledger, provisional: Provisional) -> None:
     kept["stalls"][-1:] = provisional.thread.stalls
     ledger.thread = replace(provisional.thread, **kept)
     del ledger.gaps[provisional.gaps :]
-    ledger.damaged, ledger.damage = provisional.damaged, provisional.damage
+    ledger.damaged, ledger.damage, ledger.floor = provisional.damaged, provisional.damage, provisional.floor
 
 
 def _sizes(thread: Thread) -> list[int]:

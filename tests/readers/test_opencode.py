@@ -200,8 +200,11 @@ def test_steps_name_the_program_or_the_file(database, runs):
     (running,) = ledger.thread.running.values()
     assert (running.awaits_agents, round(running.time - millis(8) / 1000), ledger.thread.working) == (True, 0, True)
     assert round(ledger.thread.steps[1].ended - ledger.thread.steps[1].time) == 1
-    database.call(ago=2)
-    assert (main(runs).thread.running, main(runs).thread.working) == ({}, False)
+    assert "its tools" in ledger.floor
+    database.call(0, ago=2, finish=None)
+    assert (main(runs).thread.running, main(runs).floor) == ({}, "")
+    database.call(ago=1)
+    assert not main(runs).thread.working
 
 
 def test_stalls_hold_a_code_and_no_message(home, runs):

@@ -21,6 +21,7 @@ _FILE_TOOLS = ("read", "edit", "multiedit", "write", "list")
 _AGENT_TOOLS = ("task", "subagent")
 _API_ERRORS = ("APIError", "ProviderAuthError", "provider.")
 _GOES_ON = ("tool-calls", "unknown")
+_UNWRITTEN = "A call's usage is recorded only once its tools have finished."
 _CUT_OFF = (None, "error", "unknown")
 
 
@@ -149,6 +150,8 @@ class Folder:
         if call:
             call.stored_cost = _own_cost(message, parts)
         self._add_usage(entry, message, call, is_summary, parts)
+        awaits_tools = not completed and not (call and call.tokens) and any(part.type == "tool" for part in parts)
+        self._ledger.floor = _UNWRITTEN if awaits_tools else ""
         if not self._ledger.lean:
             self._add_tools(entry, parts)
         if completed and (message.error or message.finish not in _GOES_ON):
