@@ -45,7 +45,8 @@ class LineLedger(Ledger, kw_only=True):
     known_kinds: ClassVar[frozenset[object]] = frozenset()
     usage_marker: ClassVar[bytes]  # a damaged line that matches may have been a call
     call_key: ClassVar[bytes | None] = None
-    has_lean_reading: ClassVar[bool] = False  # whether `fold` or `is_bulk` does less where `lean` is set
+    has_lean_reading: ClassVar[bool] = False  # whether it does less where `lean` is set
+    has_bulk: ClassVar[bool] = False  # whether `is_bulk` is worth asking
 
     offset: int = 0
     checksum: int = 0
@@ -65,7 +66,7 @@ class LineLedger(Ledger, kw_only=True):
     def feed(self, lines: Lines, end: int | None = None) -> None:
         """Take in whole lines, up to `end`."""
         end = len(lines) if end is None else end
-        wanted = self._without_bulk(lines, end) if self.lean else memoryview(lines)[:end]
+        wanted = self._without_bulk(lines, end) if self.lean and self.has_bulk else memoryview(lines)[:end]
         try:
             records = _decoder(self.shape).decode_lines(wanted)
         except MALFORMED:

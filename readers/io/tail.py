@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import os
 import re
 import sys
 import time
@@ -11,7 +12,7 @@ from collections.abc import Callable
 from typing import BinaryIO, TypeVar, cast
 
 from usagetop.readers.base import Reading
-from usagetop.readers.io.files import open_regular, stamp_of, status_of
+from usagetop.readers.io.files import open_descriptor, stamp_of
 from usagetop.readers.io.jsonl import LineLedger
 from usagetop.readers.io.long_line import MAX_LINE_BYTES, MAX_SKELETON_BYTES, read_long_line
 from usagetop.readers.ledger import Gap, Ledger
@@ -32,27 +33,23 @@ def follow(path: str, earlier: Ledger | None, fresh: Callable[[], L], reading: R
 
     Every file is read from its start: a title, a setting or a damaged line can be anywhere in it.
     """
-    with open_regular(path) as file:
+    descriptor, status = open_descriptor(path)
+    try:
         if path.endswith(".zst"):
-            return _read_compressed(file, _begin(fresh, reading))
-        status = status_of(file.fileno())
-        current = stamp_of(status)
-        if (
-            isinstance(earlier, LineLedger)
-            and (reading.lean or not earlier.lean)
-            and _only_grew(file, earlier, current)
-        ):
-            ledger = cast("L", earlier)
-        else:
-            ledger = _begin(fresh, reading)
-        if earlier is None and _read_small(file, ledger, status.st_size):
-            ledger.file_stamp = current
-            return ledger
-        first_buffer = min(BLOCK_BYTES, max(status.st_size - ledger.offset, 0) + _CHECKED_BYTES)
-        ledger.backlog = not advance(file, ledger, ledger.offset + STEP_BYTES, reading.deadline, first_buffer)
-        ledger.checksum = checksum_of(file, ledger.offset)
-        ledger.file_stamp = current
-        return ledger
+            with _as_file(descriptor) as file:
+                return _read_compressed(file, _begin(fresh, reading))
+        if earlier is None and status.st_size <= SMALL_FILE_BYTES:  # most files, and each in a single read
+            data = os.read(descriptor, status.st_size)
+            if data.startswith(b'{"') and data.endswith(b"\n"):
+                return _take_whole(data, _begin(fresh, reading), stamp_of(status))
+        with _as_file(descriptor) as file:
+            return _take_rest(file, earlier, fresh, reading, status)
+    finally:
+        os.close(descriptor)
+
+
+def _as_file(descriptor: int) -> BinaryIO:
+    return open(descriptor, "rb", buffering=0, closefd=False)
 
 
 def _begin(fresh: Callable[[], L], reading: Reading) -> L:
@@ -61,23 +58,25 @@ def _begin(fresh: Callable[[], L], reading: Reading) -> L:
     return ledger
 
 
-def _read_small(file: BinaryIO, ledger: LineLedger, size: int) -> bool:
-    """Most files take a single read. False, with nothing fed, if this one needs more care."""
-    if size > SMALL_FILE_BYTES:
-        return False
-    data = file.read(size)
-    if not data.startswith(b'{"') or not data.endswith(b"\n"):
-        return False
+def _take_whole(data: bytes, ledger: L, current: tuple[int, ...]) -> L:
     ledger.feed(data)
-    ledger.offset = len(data)
+    ledger.offset, ledger.file_stamp = len(data), current
     ledger.checksum = _sum_of_ends(data[:_CHECKED_BYTES], data[-_CHECKED_BYTES:])
-    return True
+    return ledger
 
 
-def read_all(path: str, ledger: L) -> L:
-    """For a file that is replaced rather than appended to."""
-    with open_regular(path) as file:
-        advance(file, ledger, sys.maxsize, float("inf"))
+def _take_rest(
+    file: BinaryIO, earlier: Ledger | None, fresh: Callable[[], L], reading: Reading, status: os.stat_result
+) -> L:
+    current = stamp_of(status)
+    if isinstance(earlier, LineLedger) and (reading.lean or not earlier.lean) and _only_grew(file, earlier, current):
+        ledger = cast("L", earlier)
+    else:
+        ledger = _begin(fresh, reading)
+    first_buffer = min(BLOCK_BYTES, max(status.st_size - ledger.offset, 0) + _CHECKED_BYTES)
+    ledger.backlog = not advance(file, ledger, ledger.offset + STEP_BYTES, reading.deadline, first_buffer)
+    ledger.checksum = _checksum(file, ledger.offset)
+    ledger.file_stamp = current
     return ledger
 
 
@@ -100,10 +99,10 @@ def _only_grew(file: BinaryIO, ledger: LineLedger, current: tuple[int, ...]) -> 
     if current == ledger.file_stamp:
         return True
     grew = current[0] > ledger.file_stamp[0] and current[-1] == ledger.file_stamp[-1]
-    return grew and checksum_of(file, ledger.offset) == ledger.checksum
+    return grew and _checksum(file, ledger.offset) == ledger.checksum
 
 
-def checksum_of(file: BinaryIO, end: int) -> int:
+def _checksum(file: BinaryIO, end: int) -> int:
     """Of both ends of what has been read."""
     span = min(end, _CHECKED_BYTES)
     file.seek(0)
@@ -157,17 +156,17 @@ def _end_of_records(buffer: bytearray, filled: int) -> int:
 
 def _take_long_line(file: BinaryIO, ledger: LineLedger, start: bytes) -> bool:
     line = read_long_line(file, start)
+    steps = ledger.thread.steps
+    known_steps = len(steps)
     if not line.terminated:
         if line.skeleton is None or ledger.try_line(line.skeleton) is not None:
             return False
     elif line.skeleton is None:
         ledger.lose(line.ends, _TOO_LONG)
     else:
-        steps = ledger.thread.steps
-        known_steps = len(steps)
         ledger.feed(line.skeleton)
-        if len(steps) > known_steps and not steps[-1].size:  # its text is what the skeleton left out
-            steps[-1].size = line.length - len(line.skeleton)
+    if len(steps) > known_steps and not steps[-1].size:  # its text is what the skeleton left out
+        steps[-1].size = line.length - int(line.terminated) - len(line.skeleton or b"")
     ledger.offset += line.length
     file.seek(ledger.offset)
     return True

@@ -372,7 +372,7 @@ def test_steps_hold_names_and_sizes_and_nothing_else(home):
 def test_a_result_on_a_vast_line_keeps_its_size(home):
     session = home.claude()
     (step,) = read(session.add(session.tool_use("a"), session.result("a", "x" * 5_000_000))).thread.steps
-    assert step.size == pytest.approx(5_000_000, abs=1)
+    assert step.size == 5_000_000
 
 
 def test_a_summary_of_a_compaction_is_no_prompt(home):

@@ -1,6 +1,9 @@
 """Which of a session's flags its resume command keeps, and what a shell makes of that command."""
 
+import base64
 import json
+import os
+import shutil
 import subprocess
 import sys
 
@@ -80,3 +83,39 @@ def test_private_values_last_for_one_run_and_the_next_names_their_flag():
     assert not later.argv
     assert "--rules" in later.advice
     assert second.recall(memory, "other") is None
+
+
+ODD_WORDS = ['{"a": "b c", "d": "e\\"f"}', "", "C:\\a b\\", "it's ‘so’ $HOME `x`"]
+
+
+@pytest.mark.parametrize("words", [["--plain", "Bash(rm:*)"], ODD_WORDS])
+def test_powershell_gets_every_word_and_keeps_no_variable(tmp_path, monkeypatch, words):
+    shell = shutil.which("powershell") or shutil.which("pwsh")
+    if shell is None:
+        pytest.skip("it needs PowerShell")
+    script = tmp_path / "agent.py"
+    script.write_text("import json, os, sys; print(json.dumps([os.environ['CAP'], os.getcwd(), *sys.argv[1:]]))")
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "platform", "win32")
+        remedy = Remedy((sys.executable, str(script), *words), (("CAP", "1"),))
+        here, nowhere = (resume_command(remedy, str(folder), "s1").shown for folder in (tmp_path, tmp_path / "gone"))
+
+    def output(command):
+        as_in_5_1 = f"$PSNativeCommandArgumentPassing='Legacy'; {command}; \"left: $env:CAP\""
+        encoded = base64.b64encode(as_in_5_1.encode("utf-16-le")).decode()
+        env = os.environ | {"POWERSHELL_TELEMETRY_OPTOUT": "1"}
+        done = subprocess.run(
+            [shell, "-NoProfile", "-EncodedCommand", encoded], capture_output=True, text=True, env=env
+        )
+        return done.stdout.splitlines()
+
+    given, left = output(here)
+    assert (json.loads(given), left) == (["1", str(tmp_path), *words], "left: ")
+    assert output(nowhere) == []
+
+
+def test_powershell_is_given_no_argument_that_5_1_would_mangle(monkeypatch):
+    monkeypatch.setattr(sys, "platform", "win32")
+    remedy = Remedy(("agent", "--settings", '{"a":1}', "--tools", "", "secret"), private=frozenset(["secret"]))
+    shown = resume_command(remedy, None, "s1").shown
+    assert shown == r"""Start-Process -NoNewWindow -Wait 'agent' '--settings {\"a\":1} --tools ""' (hidden)"""

@@ -108,3 +108,55 @@ def test_codex_resumes_with_the_copied_command(home, hold):
     wrapper.chmod(0o755)
     resumed = hold("codex", program=wrapper)
     assert (resumed["id"], cap(resumed)) == (row["id"], ("capped", 200_000))
+
+
+@pytest.fixture
+def storm(home, hold):
+    """Claude Code, asked to run one shell command in each reply."""
+    runs = []
+
+    def start(command, *arguments, program=None):
+        options = ["--subagents", "0", "--turns", "1", "--command", command, "--seconds", "60"]
+        tool = [sys.executable, SHARED / "tools/storm_agent.py", "claude", program or hold.program("claude"), home.path]
+        runs.append(subprocess.Popen([*tool, *options, "--", *arguments], stdout=subprocess.PIPE))
+        return runs[-1]
+
+    yield start
+    for run in runs:
+        run.terminate()
+        run.wait()
+        run.stdout.close()
+
+
+@pytest.mark.parametrize("while_it_runs", [True, False])
+def test_what_was_denied_is_still_denied_after_the_copied_command(home, hold, storm, while_it_runs):
+    row = hold("claude", "--disallowedTools", "Bash(rm:*)")
+    if not while_it_runs:
+        kill(home, row)
+    command = home.json("info", row["id"])["resumeCommand"]
+    if while_it_runs:
+        kill(home, row)
+    assert "Tidy" not in command
+    # The storm has no terminal, so a script adds its prompt, and its leave to use the shell.
+    home.write("bin/claude", f'#!/bin/sh\nexec {hold.program("claude")} "$@" --allowedTools Bash -p "Go on"').chmod(
+        0o755
+    )
+    notes = home.path / "work/shop/notes.txt"
+    for pasted, survives in ((command, True), (command.partition(" --disallowedTools")[0], False)):
+        script = home.write("bin/paste", f"#!/bin/sh\nPATH={home.path}/bin:$PATH\n{pasted}")
+        script.chmod(0o755)
+        storm("rm notes.txt", program=script).wait()
+        assert notes.exists() == survives
+
+
+def test_the_running_tool_shows_while_it_runs_and_its_arguments_never(home, storm, tmp_path):
+    storm("timeout 15 tail -f MARKER.log /dev/null")
+
+    def running():
+        return next((row for row in home.json()["sessions"] if (row["activity"] or {}).get("kind") == "tool"), None)
+
+    row = eventually(running, 40)
+    assert (row["activity"]["tool"], row["activity"]["detail"], row["origin"]) == ("Bash", "tail", "headless")
+    shown = home.run("info", row["id"]).stdout + home.run("info", row["id"], "--json").stdout
+    assert "MARKER" not in shown
+    assert not [path for path in (tmp_path / "cache").rglob("*") if path.is_file() and b"MARKER" in path.read_bytes()]

@@ -45,6 +45,7 @@ class Transcript(Billing, kw_only=True):
     usage_marker: ClassVar[bytes] = rb'"(?:assistant|usage|compact_boundary|model_call)"'
     call_key: ClassVar[bytes | None] = rb'"id"\s*:\s*"(msg_[\w-]{1,80})"'
     has_lean_reading: ClassVar[bool] = True
+    has_bulk: ClassVar[bool] = True
 
     title_rank: int = 0
     side_call_model: str = "unknown"
