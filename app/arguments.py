@@ -118,6 +118,14 @@ def _report(parser: ArgumentParser) -> None:
     formats.add_argument("--csv", action="store_true", help="print CSV")
 
 
+def _forget(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("session", nargs="?", default=None, metavar="SESSION", help="the start of its id, or its title")
+    add("--project", default=None, metavar="NAME", help="all of a project, by its name or its path")
+    add("--before", type=moments.day, default=None, metavar="DATE", help="all from before that day")
+    add("--yes", action="store_true", default=False, help="do not ask")
+
+
 def _serve(parser: ArgumentParser) -> None:
     parser.add_argument("--port", type=_port, default=DEFAULT_PORT, metavar="N", help=f"default: {DEFAULT_PORT}")
     parser.add_argument("--bind", default="127.0.0.1", metavar="ADDR", help="default: 127.0.0.1")
@@ -136,6 +144,7 @@ def _no_options(_: ArgumentParser) -> None:
 _COMMANDS: dict[str, tuple[str, Callable[[ArgumentParser], None]]] = {
     "info": ("one session in full", _info),
     "report": ("tokens and cost over everything on disk", _report),
+    "forget": ("erase a session, a project or a time from the archive", _forget),
     "doctor": ("what is read, what is not, and how to mend it", _no_options),
     "statusline": ("one line for Claude Code's statusLine setting", _no_options),
     "serve": ("metrics for Prometheus, and the alert command", _serve),

@@ -6,9 +6,11 @@ import os
 import sys
 from argparse import Namespace
 
+from msgspec.structs import replace
+
 from usagetop.app.errors import BAD_USAGE, UserError
 from usagetop.app.settings import HostEntry, load, user_folder
-from usagetop.store.options import Options
+from usagetop.store.options import Options, usable_cores
 
 
 class Invocation:
@@ -34,9 +36,14 @@ class Invocation:
             harness_settings={"mux": {"sessions_dir": self._path(moved)}} if moved else {},
             cache=user_folder("cache"),
             use_index=not args.no_cache,
+            archive=user_folder("data") if settings.archive.enabled else None,
+            workers=usable_cores(),
             thresholds=settings.thresholds,
             prices=settings.prices,
         )
+
+    def with_archive(self) -> Options:
+        return replace(self.options, archive=user_folder("data"))
 
     def _path(self, path: str) -> str:
         """A relative one starts from the settings file."""

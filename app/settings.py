@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct
 
+from usagetop.app.command_words import words_of
 from usagetop.app.errors import UserError
 from usagetop.readers.io.files import explain, read_bytes
 from usagetop.readers.registry import HARNESSES
@@ -31,6 +32,10 @@ class MuxSettings(Struct, frozen=True, forbid_unknown_fields=True):
     sessions_dir: Text | None = None
 
 
+class ArchiveSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    enabled: bool = True
+
+
 class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     version: Literal[1] = 1
     theme: str = "auto"
@@ -41,19 +46,20 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     ssh_command: Text | Annotated[list[Text], Meta(min_length=1)] = "ssh"
     roots: dict[str, Text | list[Text]] = {}
     mux: MuxSettings = MuxSettings()
+    archive: ArchiveSettings = ArchiveSettings()
     thresholds: Thresholds = Thresholds()
     prices: dict[str, Override] = {}
 
 
-def user_folder(kind: Literal["config", "cache"]) -> str:
+def user_folder(kind: Literal["config", "cache", "data"]) -> str:
     if os.path.isabs(given := os.environ.get(f"XDG_{kind.upper()}_HOME", "")):
         return os.path.join(given, "usagetop")
     if sys.platform == "linux":  # importing platformdirs takes a fifth of a whole repeat run
-        return os.path.expanduser(f"~/.{kind}/usagetop")
+        return os.path.expanduser(f"~/{'.local/share' if kind == 'data' else '.' + kind}/usagetop")
     else:
         import platformdirs
 
-        return (platformdirs.user_config_dir if kind == "config" else platformdirs.user_cache_dir)("usagetop", False)
+        return str(getattr(platformdirs, f"user_{kind}_dir")("usagetop", False))
 
 
 def load(path: str, must_exist: bool) -> Settings:
@@ -68,14 +74,6 @@ def load(path: str, must_exist: bool) -> Settings:
     except (ValueError, RecursionError) as error:
         cause = "it is not UTF-8 text; save it as UTF-8" if isinstance(error, UnicodeError) else explain(error)
         raise UserError(f"{path}: {cause}.") from None
-
-
-def words_of(command: str | list[str]) -> list[str]:
-    """A command that is run without a shell."""
-    import shlex
-
-    words = shlex.split(command, posix=os.name == "posix") if isinstance(command, str) else command
-    return [*map(os.path.expanduser, words[:1]), *words[1:]]
 
 
 def _parse(data: bytes) -> Settings:
@@ -114,7 +112,13 @@ def _reworded(message: str, values: dict[str, Any]) -> str:
         from difflib import get_close_matches
 
         table = re.split(r"[.\[]", place)[0]
-        shapes = {"mux": MuxSettings, "thresholds": Thresholds, "prices": Override, "hosts": HostEntry}
+        shapes = {
+            "archive": ArchiveSettings,
+            "mux": MuxSettings,
+            "thresholds": Thresholds,
+            "prices": Override,
+            "hosts": HostEntry,
+        }
         known = shapes.get(table, Settings).__struct_fields__
         near = get_close_matches(unknown[1], known, 1)
         advice = f"did you mean `{near[0]}`" if near else f"the keys here are {', '.join(known)}"

@@ -6,15 +6,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
-from msgspec.structs import replace
-
 from usagetop.app.invocation import Invocation
-from usagetop.store import workers
-from usagetop.store.catalog import share_of
+from usagetop.readers.base import NEVER
 from usagetop.store.model.rows import Snapshot
-from usagetop.store.problems import unfinished_problem
-from usagetop.store.shelf import NEVER, Progress
-from usagetop.store.store import Store
+from usagetop.store.store import Progress, Store, share_of
 
 if TYPE_CHECKING:
     from usagetop.app.hosts.remotes import Remotes
@@ -42,13 +37,8 @@ def survey(invocation: Invocation, progress: Progress | None = None) -> Iterator
 
             remotes = stack.enter_context(closing(Remotes(invocation, reconnect=False)))
             remotes.start()
-        # Forking is not safe beside the hosts' threads.
-        options = replace(invocation.options, workers=1 if remotes or args.demo else workers.available())
-        store = stack.enter_context(closing(Store(options)))
+        store = stack.enter_context(closing(Store(invocation.options)))
         snapshot = store.snapshot(args.at, deadline, progress)
-        if snapshot.progress is not None:
-            unfinished = unfinished_problem(snapshot.progress, options.host)
-            snapshot = replace(snapshot, problems=(unfinished, *snapshot.problems))
         if remotes:
             remotes.settle(deadline)
             snapshot = remotes.merged(snapshot)

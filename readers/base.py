@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Protocol
 
 from msgspec import Struct
 
-from usagetop.readers.io.files import explain, stamp, stamp_of, walk
+from usagetop.readers.io.files import explain, stamp, stamp_of, status_of, walk
 from usagetop.readers.ledger import Ledger
 from usagetop.readers.presence import Facts, Presence, Remedy
 from usagetop.readers.registry import HARNESSES
@@ -23,7 +23,7 @@ class Source(Struct, gc=False):
     path: str
     harness: str
     root: str
-    thread: str  # its id, as far as the path tells
+    thread: str  # its id, as far as the path tells: whole, or its first 8 characters
     mtime: float  # no earlier than its last record, give or take an hour
     size: int
     signature: tuple[int, ...]  # changes whenever reading it could give another result
@@ -119,9 +119,6 @@ class Reader(ABC):
         """Changes whenever one of those names does."""
         return ()
 
-    def titles(self, root: str) -> Mapping[str, str]:
-        return {}
-
     def release(self) -> None:
         """Called after each round of reading, to let go of what was kept open for it."""
         return
@@ -154,7 +151,7 @@ class FileReader(Reader):
         if not path.endswith(self.suffixes):
             return []
         try:
-            status = os.stat(path)
+            status = status_of(path)
         except OSError:
             try:
                 status = os.lstat(path)  # a broken link: reading it reports the cause

@@ -80,6 +80,10 @@ class Step(Struct, array_like=True, gc=False):
     size: int = 0  # of the result or the prompt, in characters
     failed: bool = False
 
+    @property
+    def is_tool(self) -> bool:
+        return self.source != PROMPTS
+
 
 class Stall(Struct, array_like=True, gc=False):
     """A time in which a thread could not go on."""
@@ -233,7 +237,8 @@ class Ledger(Struct, kw_only=True, omit_defaults=True):
     backlog: bool = False  # there is more to read
     # The store's own:
     failure: str = ""  # why the source could not be read at all
-    signature: tuple[int, ...] = ()
+    mark: int = 0  # of its header
+    volumes: list[int] = []  # the checksums of the older parts that were taken out of `thread`
 
     @property
     def threads(self) -> list[Thread]:

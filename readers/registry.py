@@ -21,6 +21,7 @@ class Harness(Struct, frozen=True):
     variables: tuple[str, ...] = ()  # that name a root
     traces: tuple[str, ...] = ()  # more signs of it: a path in the home, `prefix*`, or `$VARIABLE[/path]`
     commands: tuple[str, ...] = ()  # if not its name
+    deletes_after_days: int | None = None  # by default
 
     def load(self) -> type[Reader]:
         module, _, name = self.reader.partition(":")
@@ -63,6 +64,11 @@ def _below(home: str, relative: str) -> str:
     return os.path.join(home, *relative.split("/"))
 
 
+def _data_folders(name: str) -> tuple[str, ...]:
+    places = ("$XDG_DATA_HOME", "Library/Application Support", "AppData/Local", "AppData/Roaming")
+    return tuple(f"{place}/{name}" for place in places)
+
+
 _CLAUDE_ELSEWHERE = (
     ".claude*",
     "$XDG_CONFIG_HOME/claude",
@@ -82,6 +88,7 @@ _ALL = (
         roots=(".claude", ".config/claude"),
         variables=("CLAUDE_CONFIG_DIR",),
         traces=_CLAUDE_ELSEWHERE,
+        deletes_after_days=30,
     ),
     Harness("codex", "Codex", "codex.reader:CodexReader", roots=(".codex",), variables=("CODEX_HOME",)),
     Harness(
@@ -98,7 +105,7 @@ _ALL = (
         "OpenCode",
         "opencode:OpenCodeReader",
         roots=(".local/share/opencode",),
-        traces=("$XDG_DATA_HOME/opencode", "$OPENCODE_DB"),
+        traces=("$OPENCODE_DB", *_data_folders("opencode")),
     ),
     Harness(
         "gemini",
@@ -106,6 +113,7 @@ _ALL = (
         "gemini:GeminiReader",
         roots=(".gemini",),
         traces=(".cache/.gemini", "$GEMINI_CLI_HOME"),
+        deletes_after_days=30,
     ),
 )
 HARNESSES = {harness.name: harness for harness in _ALL}

@@ -6,31 +6,27 @@ import os
 
 from msgspec import Struct
 
-from usagetop.readers.base import Reader
-from usagetop.readers.registry import HARNESSES
 from usagetop.store.alerts.thresholds import Thresholds
 from usagetop.store.pricing.rates import Override
+
+MAX_WORKERS = 8
+
+
+def usable_cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, MAX_WORKERS)
 
 
 class Options(Struct, frozen=True, kw_only=True):
     host: str = "localhost"
     homes: tuple[str, ...] = ()  # in place of the user's own
     harnesses: tuple[str, ...] = ()  # empty for all
-    roots: dict[str, list[str]] = {}
+    roots: dict[str, list[str]] = {}  # more of them, by harness
     harness_settings: dict[str, dict[str, str]] = {}
-    cache: str | None = None
+    cache: str | None = None  # a folder
     use_index: bool = True
+    archive: str | None = None  # a folder; None keeps none
     thresholds: Thresholds = Thresholds()
     prices: dict[str, Override] = {}
-    workers: int = 1
-    charts: bool = False
-
-    def readers(self) -> list[Reader]:
-        kinds = [each.load() for name, each in HARNESSES.items() if name in (self.harnesses or HARNESSES)]
-        if self.homes:
-            readers = [kind(os.path.abspath(home), {}) for home in self.homes for kind in kinds]
-        else:
-            readers = [kind(os.path.expanduser("~"), os.environ) for kind in kinds]
-        for reader in readers:
-            reader.settings = self.harness_settings.get(reader.name, {})
-        return readers
+    workers: int = 1  # the most processes that share a long first read
+    charts: bool = False  # rows are for a screen: with sparklines, and each with its resume command

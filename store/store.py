@@ -1,28 +1,51 @@
-"""Answers for one moment: which sessions there are, and how each stands."""
+"""The only door to the store: a snapshot, a session's detail, a report, and what `doctor` needs."""
 
 from __future__ import annotations
 
+import os
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
 
-from usagetop.readers.presence import Facts, Presence
-from usagetop.store import limits
-from usagetop.store.alerts.rules import project_alerts
-from usagetop.store.catalog import MTIME_SLACK_SECONDS, Catalog, share_of
-from usagetop.store.derive import Deriver
-from usagetop.store.disk.cache import Index
-from usagetop.store.figures import Sighting, row_of
-from usagetop.store.groups import SessionKey
-from usagetop.store.model.rows import BURN_SLOTS, DAY, HOUR, Problem, Row, Snapshot, first_minute, tick_of, worst_first
+from msgspec.structs import replace
+
+from usagetop.readers.base import NEVER, Reading
+from usagetop.readers.ledger import PlanLimit
+from usagetop.store.disk.archive import Archive
+from usagetop.store.disk.cache import Cache
+from usagetop.store.first_reads import FirstReads
+from usagetop.store.ingest.roots import Roots
+from usagetop.store.model.rows import DAY, HOUR, Row, Snapshot, first_minute, tick_of
+from usagetop.store.model.words import printable
 from usagetop.store.options import Options
 from usagetop.store.pricing.prices import Prices
-from usagetop.store.problems import access_problems, price_problems, reading_problems
-from usagetop.store.shelf import NEVER, Progress
-from usagetop.store.sources import Sources
-from usagetop.store.summaries import Summaries
+from usagetop.store.sessions.index import SessionKey
+from usagetop.store.sessions.intake import MTIME_SLACK_SECONDS, Intake
+from usagetop.store.sessions.presences import Presences
+from usagetop.store.tally.memo import Memo, Recipe
+from usagetop.store.tally.session import DayRecipe, Tally
+from usagetop.store.views import limits, problems
+from usagetop.store.views.day import DayView
+from usagetop.store.views.row import row_of
+
+if TYPE_CHECKING:
+    from datetime import date
+
+    from usagetop.store.model.calendar import Calendar
+    from usagetop.store.model.detail import Detail
+    from usagetop.store.model.diagnostics import Diagnostics, Forgettable
+    from usagetop.store.model.report import Report
+
+Progress = Callable[[float], None]  # is told the share that is read
 
 _SHARE_FOR_READING = 0.7  # of the time to a deadline; the rest is for adding up
-_UNSEEN = Presence()
+_PROGRESS_SECONDS = 0.05
+
+
+def share_of(deadline: float, share: float) -> float:
+    """The moment at which that share of the time left has passed."""
+    now = time.monotonic()
+    return now + (deadline - now) * share
 
 
 class Store:
@@ -30,145 +53,237 @@ class Store:
 
     def __init__(self, options: Options) -> None:
         self.options = options
-        self.index = Index(options.cache if options.use_index else None)
-        self.prices = Prices(self.index, options.prices)
-        self.sources = Sources(options.readers(), options.roots)
-        self.catalog = Catalog(self.sources, self.index, options.workers, self.prices.warm_up)
-        self.sightings: dict[SessionKey, Sighting] = {}
-        self.deriver = Deriver(self.index, self.prices, options.workers)
-        self._summaries = Summaries(self.catalog, self.index, self.prices, self.deriver, options.thresholds.miss_tokens)
-        self._living: dict[SessionKey, str] = {}  # with the root whose registry has it
-        self._presences: dict[SessionKey, Presence] = {}
-        self._facts: dict[tuple[str, str], dict[str, Facts]] = {}
-        self._process_problems: list[Problem] = []
-        self._rows: dict[SessionKey, tuple[Sighting, object, Row, tuple[float, ...]]] = {}
-        self._read_for: object = None
+        self.stepped = time.monotonic()  # when it last got on with its reading
+        self._cache = Cache(options.cache if options.use_index else None)
+        self._archive = Archive(options.archive) if options.archive else None
+        self._prices = Prices(self._cache, options.prices)
+        self._roots = Roots(options, self._cache)
+        self._intake = Intake(self._roots, self._cache, self._archive)
+        self._first_reads = FirstReads(options, self._intake, self._cache, self._prices)
+        self._tallies: Memo[Tally] = Memo(self._intake, self._cache, self._prices)
+        self._presences = Presences(self._roots)
+        self._day = DayView(options, self._intake, self._presences)
+        self._untallied: set[SessionKey] = set()
+        self._rowless: set[SessionKey] = set()  # their rows are out of date
+        self._tallied_for: object = None
+        self._only: str | None = None
 
-    def snapshot(self, at: float | None = None, deadline: float = NEVER, progress: Progress | None = None) -> Snapshot:
-        """Of now, or of a past moment. Sources that changed since the last scan must be touched first."""
-        now, live, host = time.time() if at is None else at, at is None, self.options.host
-        if not live:
-            self._living = {}
-        self._read(now, live, deadline, progress)
-        living = self._living
-        self.look(live)
-        if self._living != living:  # one that has been silent for a day has records that are still unread
-            self._read(now, live, deadline, progress)
-            self.look(live)
-        self.sightings = dict(self._sight(now))
-        self._rows = {key: self._row(key, seen, now, live) for key, seen in self.sightings.items()}
-        rows = tuple(sorted((entry[2] for entry in self._rows.values()), key=worst_first))
-        unpriced = (model for row in rows for model in row.stats.unpriced_models)
-        readings = [(key[0], limit) for key, summary in self._summaries.known.items() for limit in summary.limits]
-        claude_roots = [root for harness, root in self.sources.places if harness == "claude"]
-        readings += [("claude", limit) for limit in limits.kept(self.options.cache, claude_roots)]
-        unfinished = self.catalog.behind or self._summaries.pending
-        return Snapshot(
-            now,
-            live,
-            rows,
-            tuple(project_alerts(rows, self.options.thresholds)),
-            (*reading_problems(self.catalog, host), *self._process_problems, *price_problems(unpriced, host)),
-            limits.newest(readings, now, live, host),
-            tuple(map(sum, zip(*(entry[3] for entry in self._rows.values() if entry[3]), strict=True))),
-            self.sources.folders,
-            progress=self.catalog.share_read() if unfinished else None,
+    # The last day
+
+    def snapshot(
+        self,
+        at: float | None = None,
+        deadline: float = NEVER,
+        progress: Progress | None = None,
+        goes_on: bool = False,
+    ) -> Snapshot:
+        """Of now, or of a past moment. Changes since the last one must be `touch`ed, `poll`ed or swept first.
+
+        With `goes_on` the caller will ask again, so reading goes on past the deadline and `save` is left to it.
+        """
+        now, live, intake = time.time() if at is None else at, at is None, self._intake
+        thresholds = self.options.thresholds
+        # Live, only a date that no wrong clock explains is left out. It moves by the hour, to spare the adding up.
+        cutoff = (now + DAY) // HOUR * HOUR if live else now
+        recipe = DayRecipe(
+            cutoff=cutoff, now=now, miss_tokens=thresholds.miss_tokens, large_context=thresholds.context_warn
         )
+        intake.select(Reading(since=first_minute(now, DAY) * 60))
+        if tick_of(now, live) != self._tallied_for:
+            self._tallied_for = tick_of(now, live)
+            self._untallied.update(intake.index.sessions)
+            self._presences.outdate()
+        reading_until, living = share_of(deadline, _SHARE_FOR_READING), set(self._presences.living)
+        is_wider = True
+        while is_wider:
+            self._read(recipe, reading_until, progress, goes_on, living)
+            self._tally(recipe, deadline)
+            self._rowless |= self._presences.look(live)
+            # One that has been silent for a day has records that are still unread.
+            living = self._presences.living.keys() - living
+            is_wider = bool(living) and intake.widen(living)
+        changed, self._rowless = self._rowless, set()
+        snapshot = self._day.snapshot(changed, self._tallies.known, now, live, self._only)
+        if not (intake.behind or self._untallied):
+            return snapshot
+        share = intake.share_read()
+        unfinished = () if goes_on else (problems.unfinished_problem(share, self.options.host),)
+        return replace(snapshot, progress=share, problems=(*unfinished, *snapshot.problems))
 
-    def focus(self, session: str, paths: Iterable[str]) -> None:
-        """Spare the search: only this session is of interest, and these paths hold its records."""
-        self.sources.scan_only(paths)
-        for reader in self.sources.places.values():
+    def detail(self, row: Row, now: float, live: bool) -> Detail:
+        """For a row of the last snapshot."""
+        from usagetop.store.views.detail import detail_of
+
+        key, subject = next(
+            (key, each) for key, each in self._day.subjects.items() if (key[0], printable(key[1])) == row.key[1:]
+        )
+        if not self.options.charts:
+            row = row_of(subject, now, self.options, with_resume=True)
+        session, tally = self._intake.index.sessions.get(key), subject.tally
+        family = self._intake.family(session, tally.terms[0] or None) if session and tally else None
+        return detail_of(row, subject, family, now, self._prices, self.options.thresholds)
+
+    def focus(self, session: str, transcript: str | None = None) -> None:
+        """Only this session gets a row. With its main file, only that file's surroundings are searched."""
+        self._only = session
+        if transcript:
+            self._intake.search_only(os.path.dirname(transcript), os.path.splitext(transcript)[0])
+        else:
+            self._roots.find()
+        for reader in self._roots.places.values():
             reader.only_session = session
 
-    def look(self, live: bool = True) -> bool:
-        """Look at the processes and settings again. True if they say anything new."""
-        presences: dict[SessionKey, Presence] = {}
-        living: dict[SessionKey, str] = {}
-        problems: list[Problem] = []
-        for (harness, root), reader in self.sources.places.items():
-            if not (live or reader.configured_by_files):
-                continue
-            failures: dict[str, str] = {}
-            facts = self._facts.get((harness, root), {})
-            for session, presence in reader.observe(root, facts, failures).items():
-                key = harness, session
-                if presence.process:
-                    living[key] = root
-                if presence.process or (session in facts and key not in living):
-                    presences[key] = presence if live else Presence(cap=presence.cap, window=presence.window)
-            problems += access_problems(harness, failures, self.options.host)
-        changed = (presences, problems) != (self._presences, self._process_problems)
-        self._presences, self._living, self._process_problems = presences, living, problems
-        return changed
+    def keep_limits(self, harness: str, root: str | None, readings: list[PlanLimit]) -> None:
+        """Plan limits that a harness hands over rather than records. Without a root, they are its first one's."""
+        places = [place for place in self._roots.places if place.harness == harness]
+        own = [place for place in places if root and os.path.realpath(place.root) == os.path.realpath(root)]
+        if self.options.cache and places:
+            limits.keep(self.options.cache, (own or places)[0], readings)
+
+    # Changes
+
+    def touch(self, paths: Iterable[str]) -> None:
+        """Look again at paths that may have changed, come or gone."""
+        self._intake.sources.touch(paths)
+
+    def poll(self) -> None:
+        """Look for what raises no file event: the processes, and the files that a writer may be holding open."""
+        now, paths = time.time(), []
+        for key, subject in self._day.subjects.items():
+            if subject.presence.state != "ended" and (session := self._intake.index.sessions.get(key)):
+                is_astir = subject.presence.process is not None
+                for path, member in session.members.items():
+                    header = member.header
+                    if header is None or now - (header.last or now) < HOUR or (is_astir and header.above is None):
+                        paths.append(path)
+        self._intake.sources.poll(paths)
+        self._presences.outdate()
 
     def sweep(self, now: float) -> None:
-        """Scan everything, try again what failed, and forget what has aged out."""
-        self.sources.scan(first_minute(now, DAY) * 60 - MTIME_SLACK_SECONDS)
-        self.save()
-        self.catalog.shelf.keep_only(self.catalog.wanted)
-        if self.catalog.shelf.retry_failures():
-            self.sources.revision += 1
+        """Scan everything, and try again what failed."""
+        self._intake.sources.scan(min(first_minute(now, DAY) * 60 - MTIME_SLACK_SECONDS, self._intake.oldest))
+        self._intake.look_at_archive()
+        self._intake.retry_failures()
+        self._presences.outdate()
 
-    def active_paths(self, now: float) -> list[str]:
-        """The sources that a writer may be holding open."""
-        heads, paths = self.catalog.shelf.heads, []
-        for key, seen in self.sightings.items():
-            if seen.has_records and seen.presence.state != "ended":
-                for source in self.catalog.groups[key].sources:
-                    head = heads.get(source.path)
-                    if head is None or head.above is None or now - (head.last or now) < HOUR:
-                        paths.append(source.path)
-        return paths
+    def find_roots(self) -> bool:
+        """True if they are not what they were, which takes a sweep."""
+        is_changed = self._roots.find()
+        self._intake.sources.revision += is_changed
+        return is_changed
+
+    def watchable(self) -> list[str]:
+        return self._intake.sources.watchable()
+
+    def has_failures(self) -> bool:
+        return any(self._intake.sources.failures.values())
+
+    # All time
+
+    def report(
+        self,
+        calendar: Calendar,
+        since: date | None = None,
+        until: date | None = None,
+        at: float | None = None,
+        progress: Progress | None = None,
+    ) -> Report:
+        from usagetop.store.tally.daily import Daily, DailyRecipe
+        from usagetop.store.views.report import make_report
+
+        recipe = DailyRecipe(cutoff=NEVER if at is None else at, calendar=calendar)
+        self._intake.measures_growth = False
+        self._intake.select(Reading(since=calendar.start_of(since) if since else 0, lean=True))
+        self._read(recipe, NEVER, progress)
+        memo: Memo[Daily] = Memo(self._intake, self._cache, self._prices)
+        memo.refresh(self._intake.index.sessions, recipe)
+        memo.save()
+        return make_report(self._intake, memo.known, calendar, since, until, at, self.options.host)
+
+    def catch_up(self, progress: Progress | None = None) -> None:
+        """Put everything on disk in the archive."""
+        self._intake.measures_growth = False
+        self._intake.select(Reading(lean=True))
+        self._read(None, NEVER, progress)
+
+    def forgettable(self, progress: Progress | None = None) -> list[Forgettable]:
+        """Every session that the archive holds."""
+        from usagetop.store.model.calendar import Calendar
+        from usagetop.store.views.diagnostics import forgettable
+
+        return forgettable(self._intake, self.report(Calendar(), progress=progress))
+
+    def forget(self, sessions: Iterable[Forgettable], before: float | None) -> str:
+        """Erase them from the archive and the cache, or what they hold from before then. Gives what went wrong."""
+        assert self._archive
+        if not self._archive.erase([entry for session in sessions for entry in session.entries], before):
+            return self._archive.trouble
+        self._intake.archiving = None  # or closing would add what is on disk again
+        self._intake.ledgers.save()
+        self._tallies.save()
+        return self._cache.erase()
+
+    def diagnostics(self) -> Diagnostics:
+        """Of the last snapshot."""
+        from usagetop.store.views.diagnostics import diagnose
+
+        return diagnose(self._intake, self._day.subjects, self._cache)
 
     def save(self) -> None:
-        self._summaries.save()
-        self.catalog.shelf.save()
+        self._intake.archive()
+        self._tallies.save()
+        self._intake.ledgers.save()
+        self._cache.save()
 
     def close(self) -> None:
-        self.save()
-        self.index.close()
+        self._first_reads.close()
+        self._intake.archive()
+        if self._cache.path:
+            self.save()
+        self._cache.close()
+        if self._archive:
+            self._archive.close()
 
-    def _read(self, now: float, live: bool, deadline: float, progress: Progress | None) -> None:
-        since = first_minute(now, DAY) * 60
-        wanted = since, None if live else now, self._living, self.catalog.since
-        if (wanted, self.sources.revision) == self._read_for and not (self.catalog.behind or self._summaries.pending):
-            return
-        self.catalog.assemble(since, share_of(deadline, _SHARE_FOR_READING), self._living, progress)
-        self._summaries.refresh(now, live, deadline)
-        self._read_for = (*wanted[:3], since), self.sources.revision
-        self._facts = {}
-        for key, summary in self._summaries.known.items():
-            root = self._living.get(key) or self.catalog.groups[key].root
-            self._facts.setdefault((key[0], root), {})[key[1]] = summary.facts
+    def _read(
+        self,
+        recipe: Recipe[Any] | None,
+        deadline: float,
+        progress: Progress | None,
+        goes_on: bool = False,
+        also: Iterable[SessionKey] = (),
+    ) -> None:
+        intake, first_reads = self._intake, self._first_reads
 
-    def _sight(self, now: float) -> Iterator[tuple[SessionKey, Sighting]]:
-        catalog, places, start = self.catalog, self.sources.places, first_minute(now, DAY) * 60
-        titles = {place: reader.titles(place[1]) for place, reader in places.items()}
-        for key, session in catalog.groups.items():
-            summary, is_read = self._summaries.known.get(key), catalog.is_read(session)
-            # Where the records cannot tell, the file's own time has to.
-            blind = summary is None or not is_read or summary.last_gap == NEVER
-            recent = blind and any(source.mtime >= start for source in session.sources)
-            if recent or key in self._living or (summary and (summary.last or 0) >= start):
-                place = key[0], self._living.get(key) or session.root
-                is_read = is_read and not catalog.is_hidden(session)
-                presence, title = self._presences.get(key, _UNSEEN), titles[place].get(key[1])
-                yield key, Sighting(key[1], places[place], place[1], summary, presence, title, True, is_read)
-        strangers = self._living.keys() - catalog.groups.keys()
-        if strangers:  # a subagent can hold a lock too
-            strangers -= {(source.harness, source.thread) for source in catalog.wanted.values()}
-        for key in sorted(strangers):
-            place = key[0], self._living[key]
-            yield key, Sighting(key[1], places[place], place[1], None, self._presences[key], None, False, True)
+        def step() -> None:
+            if time.monotonic() - self.stepped > _PROGRESS_SECONDS:
+                self.stepped = time.monotonic()
+                if progress:
+                    progress(intake.share_read())
 
-    def _row(
-        self, key: SessionKey, seen: Sighting, now: float, live: bool
-    ) -> tuple[Sighting, object, Row, tuple[float, ...]]:
-        """An unchanged row stays the same object, which is how subscribers know that it is."""
-        options, moment, known = self.options, tick_of(now, live), self._rows.get(key)
-        if known and known[1] == moment and known[0] == seen:
-            return known
-        row = row_of(seen, options.host, now, options.thresholds, options.charts)
-        burn = seen.summary.cost_by_slot(now, DAY, BURN_SLOTS) if options.charts and seen.summary else ()
-        return seen, moment, known[2] if known and known[2] == row else row, burn
+        intake.widen(also)
+        while True:
+            if intake.behind:
+                first_reads.begin(recipe, NEVER if goes_on else deadline)
+                first_reads.collect(deadline if goes_on else NEVER, step)
+                intake.read(deadline, first_reads.busy, step)
+            if not goes_on:
+                intake.archive(deadline)
+            if not intake.widen():
+                return
+
+    def _tally(self, recipe: DayRecipe, deadline: float) -> None:
+        index, busy = self._intake.index, self._first_reads.busy
+        changed, index.changed = index.changed, set()
+        self._rowless |= changed
+        keys = self._untallied | changed
+        if self._only:
+            keys = {key for key in keys if key[1] == self._only}
+        if busy:  # they change again when their batch comes in
+            keys = {key for key in keys if key not in index.sessions or busy.isdisjoint(index.sessions[key].members)}
+        self._untallied = set(self._tallies.refresh(keys, recipe, deadline))
+        self._rowless |= keys
+        for key in keys:
+            if tally := self._tallies.known.get(key):
+                self._presences.tell(key, index.sessions[key].root, tally.facts)
+            else:
+                self._presences.forget(key)

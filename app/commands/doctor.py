@@ -15,45 +15,51 @@ from usagetop.app.survey import survey
 from usagetop.readers.registry import HARNESSES
 from usagetop.store.live.watcher import Watcher
 from usagetop.store.model import words
-from usagetop.store.model.rows import Snapshot
+from usagetop.store.model.diagnostics import ArchiveState, Diagnostics
+from usagetop.store.model.rows import DAY, Folder, Problem, Snapshot
+from usagetop.store.options import Options
 from usagetop.store.store import Store
 from usagetop.widgets.text.line import Line, join, rule, wrap
 from usagetop.widgets.text.overview import problem_list
 from usagetop.widgets.text.verdict import labelled
 
-_WIDTH = 100
+_WIDTH, _LABEL_WIDTH = 100, 13
+_WARNING_DAYS = 7  # before records are deleted
 
 
 def run(invocation: Invocation) -> int:
     with progress_bar() as progress, survey(invocation, progress) as (snapshot, store, _):
         width = terminal.width()
         rule_width = min(width, _WIDTH)
+        diagnostics = store.diagnostics()
         lines = [
-            *labelled(list(_setup(invocation, snapshot, store)), width),
+            *labelled(list(_setup(invocation, snapshot, store, diagnostics)), width),
             [],
             rule([("Harnesses", "head")], rule_width),
-            *(line for name in store.options.harnesses or HARNESSES for line in _harness(name, snapshot, store, width)),
+            *_harnesses(snapshot, diagnostics, store.options, width),
             [],
             rule([("Problems", "head")], rule_width),
-            *problem_list(snapshot.problems, width),
+            *problem_list([*_expiries(diagnostics, snapshot.now), *snapshot.problems], width),
         ]
     terminal.show(lines)
     return 0
 
 
-def _setup(invocation: Invocation, snapshot: Snapshot, store: Store) -> Iterator[tuple[str, Line]]:
+def _setup(
+    invocation: Invocation, snapshot: Snapshot, store: Store, diagnostics: Diagnostics
+) -> Iterator[tuple[str, Line]]:
     yield "Version", [(f"usagetop {VERSION} on Python {sys.version.split()[0]}, {sys.platform}", "")]
     path = invocation.settings_path
     yield "Settings", [(path, ""), ("" if os.path.exists(path) else " (not there, so the defaults apply)", "dim")]
-    if store.index.trouble:
-        cause = (
-            f"{store.options.cache}: {store.index.trouble}. Every run reads afresh; set XDG_CACHE_HOME to mend that."
-        )
+    if diagnostics.cache_trouble:
+        fix = "Every run reads afresh; set XDG_CACHE_HOME to mend that."
+        cause = f"{store.options.cache}: {diagnostics.cache_trouble}. {fix}"
         yield "Index", [("in memory only. ", "warn"), (cause, "")]
     else:
-        yield "Index", [(store.index.path or "off (--no-cache)", "")]
+        yield "Index", [(diagnostics.cache_path or "off (--no-cache)", "")]
+    yield "Archive", _archive(diagnostics.archive)
     watcher = Watcher(lambda: None)
-    watcher.watch(store.sources.watchable())
+    watcher.watch(store.watchable())
     watcher.close()
     yield "Watcher", [(f"polling: {watcher.trouble}", "warn")] if watcher.trouble else [("file events, and a poll", "")]
     unpriced = sorted({model for row in snapshot.rows for model in row.stats.unpriced_models})
@@ -64,22 +70,59 @@ def _setup(invocation: Invocation, snapshot: Snapshot, store: Store) -> Iterator
         yield "Host", join([[(host.name, "")], state])
 
 
-def _harness(name: str, snapshot: Snapshot, store: Store, width: int) -> Iterator[Line]:
-    reader, host = HARNESSES[name], store.options.host
-    folders = [folder for folder in snapshot.folders if folder.harness == name]
-    sources = [source for source in store.catalog.wanted.values() if source.harness == name]
-    rows = [row for row in snapshot.rows if (row.harness, row.host) == (name, host)]
-    facts = (seen.summary.facts for key, seen in store.sightings.items() if key[0] == name and seen.summary)
-    versions = sorted({each.version for each in facts if each.version})
-    if any(folder.exists for folder in folders):
-        size = sum(source.size for source in sources) / 1e6
-        read = f"{words.counted(len(sources), 'file')} read ({size:,.1f} MB)"
-        said = [f"{words.counted(len(rows), 'session')} in the last day", read]
-        said += [f"written by {', '.join(versions)}"] if versions else []
-        status = join([(text, "")] for text in said)
-    else:
-        status = [("installed, but it has no folder yet" if reader.is_installed() else "not found", "dim")]
-    yield from wrap(status, width, [(f"{reader.label:<13}", "bold")])
-    for folder in folders:
-        mark = ("  found      ", "good") if folder.exists else ("  not there  ", "dim")
-        yield from wrap([(folder.path, "" if folder.exists else "dim")], width, [mark])
+def _archive(state: ArchiveState | None) -> Line:
+    if state is None:
+        return [("off, so usage is lost when its records are deleted", "")]
+    reach = f"reaches back to {words.clock(state.reaches_back, '%Y-%m-%d')}" if state.reaches_back else "empty so far"
+    parts: list[Line] = [[(words.printable(state.path), "")], [(reach, "")]]
+    if state.size:
+        parts.append([(f"{state.size / 1e6:,.1f} MB", "")])
+    if state.unarchived:
+        files = words.counted(state.unarchived, "file")
+        parts.append([(f"{files} not in it yet; `usagetop report` adds them", "warn")])
+    return join(parts)
+
+
+def _expiries(diagnostics: Diagnostics, now: float) -> Iterator[Problem]:
+    for expiry in diagnostics.archive.expiries if diagnostics.archive else ():
+        if expiry.deleted_from - now < _WARNING_DAYS * DAY:
+            harness = HARNESSES[expiry.harness]
+            when = f"on {words.clock(expiry.deleted_from, '%Y-%m-%d')}" if expiry.deleted_from > now else "at any time"
+            message = (
+                f"{harness.label} deletes records after {harness.deletes_after_days} days by default. The archive "
+                f"lacks {words.counted(expiry.files, 'file')}, and the oldest can be deleted {when}."
+            )
+            yield Problem(message, "Run `usagetop report` once, or leave the dashboard open for a minute.")
+
+
+def _harnesses(snapshot: Snapshot, diagnostics: Diagnostics, options: Options, width: int) -> Iterator[Line]:
+    """Those of which there is no trace share a line, unless they were asked for."""
+    absent = []
+    for name in options.harnesses or HARNESSES:
+        harness, folders = HARNESSES[name], [folder for folder in snapshot.folders if folder.harness == name]
+        if any(folder.exists or folder.trouble for folder in folders):
+            sessions = sum((row.harness, row.host) == (name, options.host) for row in snapshot.rows)
+            read = diagnostics.harnesses[name]
+            said = [f"{words.counted(sessions, 'session')} in the last day"]
+            said.append(f"{words.counted(read.files, 'file')} read ({read.size / 1e6:,.1f} MB)")
+            said += [f"written by {', '.join(read.versions)}"] if read.versions else []
+            status = join([(text, "")] for text in said)
+        elif harness.is_installed():
+            status = [("installed, but it has no folder yet", "dim")]
+        elif options.harnesses:
+            status = [("not found", "dim")]
+        else:
+            absent.append(harness.label)
+            continue
+        yield from wrap(status, width, [(f"{harness.label:<{_LABEL_WIDTH - 1}} ", "bold")])
+        for folder in folders:
+            yield from wrap([(folder.path, "" if folder.exists else "dim")], width, [_mark(folder)])
+    if absent:
+        names = f"{', '.join(absent)}. With --harness NAME, this lists the folders that were tried."
+        yield from wrap([(names, "dim")], width, [("Not found".ljust(_LABEL_WIDTH), "dim")])
+
+
+def _mark(folder: Folder) -> tuple[str, str]:
+    if folder.trouble:
+        return ("  no records " if folder.exists else "  missing    "), "warn"
+    return ("  found      ", "good") if folder.exists else ("  not there  ", "dim")

@@ -9,7 +9,6 @@ from usagetop.app.invocation import Invocation
 from usagetop.app.output import documents, terminal
 from usagetop.app.output.progress import progress_bar
 from usagetop.app.survey import survey
-from usagetop.store.detail import detail_of
 from usagetop.store.model.detail import Detail
 from usagetop.store.model.rows import Problem, Row, Snapshot
 from usagetop.store.model.words import iso
@@ -25,7 +24,7 @@ def run(invocation: Invocation) -> int:
         if remotes and row.host != store.options.host:
             detail = remotes.fetch_detail(row)
         else:
-            detail = detail_of(store, row, snapshot.now, snapshot.live)
+            detail = store.detail(row, snapshot.now, snapshot.live)
     problems = [each for each in snapshot.problems if (each.session, each.host) == (row.id, row.host)]
     if invocation.args.json:
         documents.print_json(_document(detail, problems))

@@ -16,10 +16,8 @@ from usagetop.app.invocation import Invocation
 from usagetop.app.output import documents
 from usagetop.app.output.progress import progress_bar
 from usagetop.readers.registry import HARNESSES
-from usagetop.store import workers
-from usagetop.store.days import Calendar
-from usagetop.store.model.report import ReportRow, Sums
-from usagetop.store.report import Report, make_report
+from usagetop.store.model.calendar import Calendar
+from usagetop.store.model.report import Report, ReportRow, Sums
 from usagetop.store.store import Store
 
 _LABELS = {"session": ("harness", "title", "cwd"), "model": ("provider",)}
@@ -32,9 +30,8 @@ def run(invocation: Invocation) -> int:
     since, until = (_resolved(day, calendar.day_of(now)) for day in (args.since, args.until))
     if since and until and since > until:
         raise UserError(f"--since {since} is after --until {until}. Swap them.", BAD_USAGE)
-    options = msgspec.structs.replace(invocation.options, workers=workers.available())
-    with closing(Store(options)) as store, progress_bar() as progress:
-        report = make_report(store, calendar, since, until, args.at, progress)
+    with closing(Store(invocation.options)) as store, progress_bar() as progress:
+        report = store.report(calendar, since, until, args.at, progress)
     rows = report.rows(args.by)
     notes = list(_absences(report, args.harness, ranged=bool(since or until)))
     if args.json:

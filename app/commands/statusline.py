@@ -17,11 +17,10 @@ from usagetop.app.output import terminal
 from usagetop.readers.io.files import MALFORMED, decode_json, explain
 from usagetop.readers.io.jsonc import lookup
 from usagetop.readers.ledger import PlanLimit
-from usagetop.store import limits
 from usagetop.store.model import words
 from usagetop.store.model.rows import Row
 from usagetop.store.store import Store
-from usagetop.widgets.text import columns
+from usagetop.widgets.text import figures
 from usagetop.widgets.text.line import Line, join
 
 SNIPPET = """Claude Code runs this command. Add it to ~/.claude/settings.json:
@@ -63,13 +62,10 @@ def run(invocation: Invocation) -> int:
     if root:
         options = msgspec.structs.replace(options, roots={"claude": [*options.roots.get("claude", ()), root]})
     with closing(Store(options)) as store:
-        if transcript and os.path.exists(transcript):
-            store.focus(status.session_id, (transcript, transcript.removesuffix(".jsonl")))
+        store.focus(status.session_id, transcript if transcript and os.path.exists(transcript) else None)
         snapshot = store.snapshot(deadline=time.monotonic() + _READING_SECONDS)
-        roots = [place[1] for place in store.sources.places]
-    if options.cache and roots and (readings := _readings(status.rate_limits, snapshot.now)):
-        own = (each for each in roots if root and os.path.realpath(each) == os.path.realpath(root))
-        limits.keep(options.cache, next(own, roots[0]), readings)
+        if readings := _readings(status.rate_limits, snapshot.now):
+            store.keep_limits("claude", root, readings)
     row = next((row for row in snapshot.rows if row.id == status.session_id), None)
     row = row or Row(status.session_id, "claude", options.host)
     terminal.show([_line(row, lookup(status.context_window, "total_input_tokens"))], colour=True)
@@ -94,10 +90,12 @@ def _line(row: Row, told_context: object) -> Line:
     limit = f"/{words.tokens(stats.compacts_at)}" if stats.compacts_at else ""
     return join(
         [
-            [("ctx ", "dim"), (words.tokens(context), columns.level_of(row, "CTX")), (limit, "dim")],
-            [("cap ", "dim"), (columns.cap(row), columns.level_of(row, "NOCAP"))],
-            [(columns.cost(row, stats.cost_usd24h), columns.level_of(row, "BURN")), (" in 24 h", "dim")],
-            [(f"{stats.subagents_live} subagents", columns.level_of(row, "SUBS"))] if stats.subagents_live else [],
-            columns.badge_words(row.alerts),
+            [("ctx ", "dim"), (words.tokens(context), figures.level_of(row, "CTX")), (limit, "dim")],
+            [("cap ", "dim"), (figures.cap(row), figures.level_of(row, "NOCAP"))],
+            [(figures.cost(row, stats.cost_usd24h), figures.level_of(row, "BURN")), (" in 24 h", "dim")],
+            [(words.counted(stats.subagents_live, "subagent"), figures.level_of(row, "SUBS"))]
+            if stats.subagents_live
+            else [],
+            figures.badge_words(row.alerts),
         ]
     )

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from usagetop.store.shelf import Progress
+from usagetop.store.store import Progress
 
 _PATIENCE_SECONDS, _REDRAW_SECONDS, _BAR_WIDTH = 0.5, 0.1, 30
 

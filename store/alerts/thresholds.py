@@ -6,8 +6,8 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-Count = Annotated[int, Meta(gt=0)]
-Amount = Annotated[float, Meta(gt=0)]
+Count = Annotated[int, Meta(gt=0, le=10**15)]
+Amount = Annotated[float, Meta(gt=0, le=10**15)]
 
 
 class Thresholds(Struct, frozen=True, forbid_unknown_fields=True):
@@ -27,5 +27,11 @@ class Thresholds(Struct, frozen=True, forbid_unknown_fields=True):
     compactions_1h_critical: Count = 6
     misses_1h_warn: Count = 3
     misses_1h_critical: Count = 6
+    misses_cost_1h_warn: Amount = 5
+    misses_cost_1h_critical: Amount = 15
     miss_tokens: Count = 50_000
+    failures_warn: Count = 15
+    failures_critical: Count = 50
+    tool_minutes: Count = 30
+    retry_minutes: Count = 3
     quiet_minutes: Count = 60

@@ -2,18 +2,29 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Literal, TypeVar
 
 from msgspec import Struct
-from msgspec.structs import astuple
+from msgspec.structs import asdict, astuple, replace
 
 from usagetop.readers.ledger import Origin
 from usagetop.readers.presence import Autocompact, Process, State
+from usagetop.store.model.words import iso
 
 Level = Literal["notice", "warn", "critical"]
 RANK: dict[str, int] = {"notice": 1, "warn": 2, "critical": 3}
 FLAGGED = RANK["warn"]
-LOOK = ": usagetop info "  # ends an action that points to the drill-down
+LOOK = ": usagetop info "
+BADGES = {
+    "NOCAP": "no autocompact cap is set",
+    "CTX": "the context is very large",
+    "SUBS": "many subagents, at once or in a short time",
+    "BURN": "the spend is high",
+    "STUCK": "a tool fails again and again, or does not end",
+    "FAIL": "the API keeps failing, or an error ended the turn",
+    "LOOP": "it compacts again and again",
+    "MISS": "it keeps missing the prompt cache",
+}
 HOUR, DAY = 3600, 86400
 SPARK_SLOTS, BURN_SLOTS = 12, 48  # of the last hour, and of the last day
 
@@ -45,9 +56,22 @@ class Alert(Value, frozen=True):
     subject: str | None = None  # a session's short id
 
 
+AnyAlert = TypeVar("AnyAlert", bound=Alert)
+
+
 class ProjectAlert(Alert, frozen=True, kw_only=True):
     project: str
     host: str
+
+
+def worded(alert: AnyAlert, resume: str | None = None, options: str = "") -> AnyAlert:
+    """The alert with its `action` put together. `options` go into a command of usagetop's, such as `--host a`."""
+    if alert.step is None:
+        return replace(alert, action=alert.advice or alert.action)
+    command = (
+        resume if alert.step == "resume" else " ".join(filter(None, ("usagetop", alert.step, options, alert.subject)))
+    )
+    return replace(alert, action=f"{alert.advice}: {command}")
 
 
 class Problem(Value, frozen=True):
@@ -93,6 +117,9 @@ class Floors(Value, frozen=True):
     cost1h: float = 0
     cost24h: float = 0
     misses1h: int = 0
+    # On top of the costs: unlisted models, valued as their families' newest. For BURN and the guard only.
+    valued1h: float = 0
+    valued24h: float = 0
 
 
 class Activity(Value, frozen=True):
@@ -135,7 +162,7 @@ class Row(Session, frozen=True):
     cap_note: str | None = None
     resume: str | None = None  # the command that resumes it with a cap, as it may be shown
     private_resume: str | None = None  # the same with its private values, if it has any: for the clipboard alone
-    advice: str = ""  # in place of that command
+    advice: str = ""  # beside that command, or in its place
     acknowledged: bool = False
     short: str = ""  # the start of its id, long enough to tell it from the others
 
@@ -164,7 +191,10 @@ class Row(Session, frozen=True):
         return self.title or f"{self.project_name} {self.short_id}"
 
     def public(self) -> Session:
-        return Session(*astuple(self)[: len(Session.__struct_fields__)])
+        session = Session(*astuple(self)[: len(Session.__struct_fields__)])
+        if self.activity is None or self.activity.since is None:
+            return session
+        return replace(session, activity=asdict(self.activity) | {"since": iso(self.activity.since)})
 
 
 class Limit(Value, frozen=True):
@@ -185,6 +215,7 @@ class Folder(Value, frozen=True):
     harness: str
     path: str
     exists: bool
+    trouble: str = ""  # what is wrong with one that the user named
 
 
 class Host(Value, frozen=True):
@@ -219,6 +250,7 @@ class Totals(Value, frozen=True):
     flagged: int = 0
     unknown: int = 0  # sessions of which the sums hold only a part
     stale: int = 0  # sessions that the sums leave out
+    floored: int = 0  # sessions whose sums are known to be too low
     unpriced: bool = False
     subagents_live: int = 0
     subagents24h: int = 0
@@ -235,6 +267,7 @@ def total(rows: tuple[Row, ...] | list[Row]) -> Totals:
         waiting=states.count("waiting"),
         flagged=sum([row.rank >= FLAGGED for row in rows if row.alerts]),
         unknown=[row.complete for row in fresh].count(False),
+        floored=sum([row.floor is not None for row in fresh]),
         stale=len(rows) - len(fresh),
         unpriced=any(row.usage_stats.unpriced_models for row in fresh if row.usage_stats),
         subagents_live=sum([each.subagents_live for each in floors]),
@@ -245,8 +278,10 @@ def total(rows: tuple[Row, ...] | list[Row]) -> Totals:
     )
 
 
-def worst_first(row: Row) -> tuple[int, bool, int, float, float, str]:
-    return -row.rank, row.state == "ended", -len(row.alerts), -row.floors.cost1h, -(row.last or 0), row.id
+def worst_first(row: Row) -> tuple[int, bool, bool, float, float, str, str]:
+    """A notice does not lift a row."""
+    rank, state = max(row.rank, FLAGGED - 1), row.state
+    return -rank, state != "waiting", state == "ended", -row.floors.cost1h, -(row.last or 0), row.id, row.harness
 
 
 def project_name(cwd: str | None) -> str:
@@ -255,7 +290,9 @@ def project_name(cwd: str | None) -> str:
 
 
 def short_id(session: str) -> str:
-    return session[:12] if session.startswith("ses_") else session[:8]
+    """Eight characters, after a prefix that every id of its harness has."""
+    prefix, underscore, rest = session.partition("_")
+    return session[: len(prefix) + 9] if underscore and prefix.isalpha() and rest else session[:8]
 
 
 def tick_of(now: float, live: bool) -> tuple[bool, float]:

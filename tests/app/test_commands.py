@@ -187,4 +187,4 @@ def test_codex_limits_are_the_newest_reading(home):
         (300, 85),
         (10_080, 21),
     ]
-    assert re.search(r"codex 5h 85% to \d\d:\d\d, week 21% to \w+ \d\d:\d\d \(5m ago\)", home.run("--once").stdout)
+    assert re.search(r"codex 5h 85%, resets in \d+[mh] · week 21%, resets in \dd \(5m ago\)", home.run("--once").stdout)

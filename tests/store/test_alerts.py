@@ -28,16 +28,18 @@ def repeat(count, act):
         (lambda s: swarm(s, 20, done=True), {"SUBS": "warn"}),
         (lambda s: swarm(s, 40, done=True), {"SUBS": "critical"}),
         (lambda s: swarm(s, 50, ago=9000), {"SUBS": "warn"}),
-        (lambda s: s.call(0, out=999_000), {}),
-        (lambda s: s.call(0, out=1_000_000), {"BURN": "warn"}),
-        (lambda s: s.call(0, out=3_000_000), {"BURN": "critical"}),
-        (lambda s: s.call(0, out=4_000_000, ago=9000).call(), {"BURN": "warn"}),
-        (lambda s: s.call(0, out=12_000_000, ago=9000).call(), {"BURN": "critical"}),
+        (lambda s: s.call(1, out=999_000), {}),
+        (lambda s: s.call(1, out=1_000_000), {"BURN": "warn"}),
+        (lambda s: s.call(1, out=3_000_000), {"BURN": "critical"}),
+        (lambda s: s.call(1, out=4_000_000, ago=9000).call(), {"BURN": "warn"}),
+        (lambda s: s.call(1, out=12_000_000, ago=9000).call(), {"BURN": "critical"}),
         (lambda s: repeat(3, lambda ago: s.call(60_000, ago=ago).compact(ago=ago)), {"LOOP": "warn"}),
         (lambda s: repeat(6, lambda ago: s.call(60_000, ago=ago).compact(ago=ago)), {"LOOP": "critical"}),
         (lambda s: repeat(3, lambda ago: s.call(60_000, ago=ago)), {}),
-        (lambda s: repeat(4, lambda ago: s.call(60_000, ago=ago)), {"MISS": "warn"}),
-        (lambda s: repeat(7, lambda ago: s.call(60_000, ago=ago)), {"MISS": "critical"}),
+        (lambda s: repeat(4, lambda ago: s.call(60_000, ago=ago)), {}),  # they cost under $5
+        (lambda s: repeat(4, lambda ago: s.call(60_000, out=60_000, ago=ago)), {"MISS": "warn"}),
+        (lambda s: repeat(7, lambda ago: s.call(60_000, out=60_000, ago=ago)), {"MISS": "warn"}),
+        (lambda s: repeat(7, lambda ago: s.call(60_000, out=90_000, ago=ago)), {"MISS": "critical"}),
         (lambda s: repeat(7, lambda ago: s.call(60_000, 15_000, ago=ago)), {}),
         (lambda s: s.call(0, 450_000, out=5_000_000, ago=3700), {"BURN": "notice"}),
     ],
@@ -61,7 +63,7 @@ def test_thresholds_come_from_the_settings(home):
 
 def test_a_loop_of_short_runs_flags_the_project_and_no_row(home):
     for _ in range(6):
-        home.claude().call(0, out=200_000)
+        home.claude().call(1, out=200_000)
     document = home.json("--check", code=3)
     assert [(alert["badge"], alert["project"]) for alert in document["alerts"]] == [("BURN", "/home/dev/shop")]
     assert not any(row["alerts"] for row in document["sessions"])

@@ -12,7 +12,7 @@ import pytest
 
 from tests.support.answers import fresh_answers
 from tests.support.home import USAGETOP, linux_only
-from usagetop.store.disk.cache import Index
+from usagetop.store.disk.cache import Cache
 
 
 @pytest.fixture
@@ -60,7 +60,7 @@ def test_it_is_private_and_can_be_done_without(home, index):
 def of_another_version(path):
     path.unlink()
     with closing(sqlite3.connect(path)) as database:
-        database.execute("CREATE TABLE entries (other)")
+        database.execute("CREATE TABLE items (other)")
 
 
 @pytest.mark.parametrize(
@@ -119,20 +119,20 @@ def test_workers_give_the_answer_of_one_process(home, tmp_path):
 
 
 def test_its_size_is_bounded(tmp_path):
-    with closing(Index(str(tmp_path), max_bytes=1 << 20)) as index:
+    with closing(Cache(str(tmp_path), max_bytes=1 << 20)) as index:
         for number in range(300):
-            index.put(str(number), os.urandom(50_000))
+            index[str(number)] = os.urandom(50_000)
             index.save()
         assert (index.get("0"), len(index.get("299"))) == (None, 50_000)
     assert (tmp_path / "index.sqlite").stat().st_size < 2 << 20
 
 
 def test_ledgers_that_are_put_aside_for_memory_come_back_whole(home, monkeypatch):
-    monkeypatch.setattr("usagetop.store.shelf._OPEN_BYTES", 6000)
+    monkeypatch.setattr("usagetop.store.sessions.intake.OPEN_BYTES", 6000)
     sessions = [home.claude().call(1) for _ in range(8)]
     with closing(home.store()) as store:
         for rounds in range(2, 6):
             store.snapshot()
-            store.sources.touch([str(session.call(1).path) for session in sessions])
+            store.touch([str(session.call(1).path) for session in sessions])
             assert [row.stats.tokens24h for row in store.snapshot().rows] == [rounds] * 8
-        assert len(store.catalog.shelf._open) < 8
+        assert len(store._intake.ledgers._open) < 8

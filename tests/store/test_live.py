@@ -25,7 +25,7 @@ class Live:
             Options(homes=(str(home.path),)), Subscriber(self.snapshots.append, print, self.failures.append)
         )
         self.store.start()
-        eventually(lambda: self.snapshots and self.store._watcher)
+        eventually(lambda: self.snapshots and self.store._changes)
 
     def shows(self, *tokens):
         def check():
@@ -139,7 +139,7 @@ def test_lost_events_hand_over_to_polling(home, live, monkeypatch):
     home.claude().call(5)
     watched, dispatch = live(), Watcher.dispatch
     monkeypatch.setattr(Watcher, "dispatch", lambda *_: None)
-    dispatch(watched.store._watcher, events.EventsLostEvent(str(home.path)))
+    dispatch(watched.store._changes.watcher, events.EventsLostEvent(str(home.path)))
     eventually(lambda: "faster than" in watched.snapshots[-1].watching)
     home.claude().call(7)
     watched.shows(5, 7)

@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from datetime import date, timedelta
 
 from usagetop.store.model import words
-from usagetop.store.model.report import BY_TIME, ReportRow, Sums
+from usagetop.store.model.report import BY_TIME, Report, ReportRow, Sums
 from usagetop.store.model.rows import project_name, short_id
-from usagetop.store.report import Report
 from usagetop.widgets.text.charts import AXIS_WIDTH, axis_dollars, bars
 from usagetop.widgets.text.grid import Slot, grid
 from usagetop.widgets.text.line import Line, join, wrap

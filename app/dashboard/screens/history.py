@@ -14,10 +14,9 @@ from textual.binding import BindingType
 from usagetop.app.arguments import BREAKDOWNS
 from usagetop.app.dashboard.screens.base import TabbedScreen
 from usagetop.app.dashboard.screens.keys import BACK, EVERYWHERE, MOVING, key, tab_keys
-from usagetop.store.days import Calendar
-from usagetop.store.model.report import BY_TIME, ReportRow
+from usagetop.store.model.calendar import Calendar
+from usagetop.store.model.report import BY_TIME, Report, ReportRow
 from usagetop.store.options import Options
-from usagetop.store.report import Report, make_report
 from usagetop.store.store import Store
 from usagetop.widgets.page import Page
 from usagetop.widgets.panel import Panel
@@ -91,7 +90,7 @@ class HistoryScreen(TabbedScreen):
         since = date.fromtimestamp(at or time.time()) - timedelta(days=days - 1) if days else None
         try:
             with closing(Store(options)) as store:
-                report = make_report(store, Calendar(), since, None, at, progress)
+                report = store.report(Calendar(), since, None, at, progress)
             self.call_later(self._take, _Loaded(report, {by: report.rows(by) for by in BREAKDOWNS}), abandoned)
         except _LeftError:
             pass

@@ -9,7 +9,7 @@ from textual.binding import Binding, BindingType
 
 from usagetop.app.dashboard.screens.base import PagedScreen
 from usagetop.app.dashboard.screens.keys import BACK, EVERYWHERE, MOVING
-from usagetop.store.alerts.rules import BADGES
+from usagetop.store.model.rows import BADGES
 from usagetop.widgets.page import Page
 from usagetop.widgets.panel import Panel
 from usagetop.widgets.text import overview

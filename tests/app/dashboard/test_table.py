@@ -19,7 +19,7 @@ def fleet(home, agent):
 
 
 async def test_an_appended_line_changes_the_row_through_the_watcher(home, monkeypatch):
-    monkeypatch.setattr("usagetop.store.live.loop.POLL_SECONDS", 600)  # so only an event can bring it
+    monkeypatch.setattr("usagetop.store.live.changes.POLL_SECONDS", 600)  # so only an event can bring it
     session = home.claude(title="Fix the cart").call(41_000)
     async with dashboard() as user:
         assert "41k" in user.cursor

@@ -6,28 +6,29 @@ from collections.abc import Iterator
 
 from usagetop.readers.ledger import Call, Thread
 from usagetop.readers.presence import Presence
-from usagetop.store.figures import is_live
+from usagetop.store.alerts.thresholds import Thresholds
 from usagetop.store.model.detail import Agent, CallView, Detail, Share
 from usagetop.store.model.rows import DAY, Row, first_minute
 from usagetop.store.model.words import clean, printable
 from usagetop.store.pricing.prices import Prices
 from usagetop.store.pricing.rates import BUCKETS
-from usagetop.store.store import Store
-from usagetop.store.summary import is_miss
-from usagetop.store.threads import Family, is_working
+from usagetop.store.sessions.ownership import Family
+from usagetop.store.tally.spend import UNITS_A_DOLLAR, is_miss
+from usagetop.store.tally.thread import tally_thread
+from usagetop.store.views.activity import is_live
+from usagetop.store.views.row import Subject
 
 LATEST_CALLS = 200
 _CHART_POINTS = 1500
 
 
-def detail_of(store: Store, row: Row, now: float, live: bool) -> Detail:
-    """For a row of the store's last snapshot."""
-    key, seen = next((key, seen) for key, seen in store.sightings.items() if (key[0], printable(key[1])) == row.key[1:])
-    if seen.summary is None:
+def detail_of(
+    row: Row, subject: Subject, family: Family | None, now: float, prices: Prices, limits: Thresholds
+) -> Detail:
+    tally, first = subject.tally, first_minute(now, DAY)
+    if tally is None or family is None:
         return Detail(now, row)
-    summary, prices, start = seen.summary, store.prices, first_minute(now, DAY) * 60
-    family = store.catalog.family(store.catalog.groups[key], None if live else now)
-    main = family.main or Thread(key[1])
+    start, main = first * 60, family.main or Thread(family.id)
     recent = {thread.id: [call for call in thread.calls.values() if call.time >= start] for thread in family.threads}
     calls = [call for own in recent.values() for call in own]
     models: dict[str, list[Call]] = {}
@@ -35,21 +36,21 @@ def detail_of(store: Store, row: Row, now: float, live: bool) -> Detail:
         models.setdefault(call.model, []).append(call)
     shares = (_share(printable(model), own, prices) for model, own in models.items())
     contexts = [(entry.time, entry.tokens) for entry in main.contexts if entry.time >= start]
-    spend = zip(summary.minutes, summary.costs, summary.costs[1:], strict=False)
+    spend = sorted(tally.spend.by_slot(first, 1, 2 * DAY // 60).items())
     prompt = sum(call.prompt for call in calls)
     everything = [call for thread in family.threads for call in (*thread.calls.values(), *thread.undated)]
     return Detail(
         now,
         row,
         tuple(_thinned(contexts)),
-        tuple(time for time in summary.compactions if time >= start),
-        tuple((minute * 60.0, round(after - before, 6)) for minute, before, after in spend if minute * 60 >= start),
-        tuple(_agents(family, recent, start, seen.presence, now, prices)),
+        tuple(time for time in tally.compactions if time >= start),
+        tuple(((first + minute) * 60.0, round(units / UNITS_A_DOLLAR, 6)) for minute, units in spend),
+        tuple(_agents(family, recent, start, subject.presence, now, prices)),
         tuple(sorted(shares, key=lambda share: (-(share.cost_usd or 0), -share.tokens))),
         tuple(_buckets(calls, prices)),
         sum(call.cache_read for call in calls) / prompt if prompt else None,
-        tuple(_latest(family, recent, prices, store.options.thresholds.miss_tokens)),
-        _share("lifetime", everything, prices, stored=True) if seen.reader.reports_stored_cost else None,
+        tuple(_latest(family, recent, prices, limits.miss_tokens)),
+        _share("lifetime", everything, prices, stored=True) if subject.reader.reports_stored_cost else None,
     )
 
 
@@ -116,7 +117,7 @@ def _agents(
 
 
 def _state(thread: Thread, endings: dict[str, float], presence: Presence, now: float) -> str:
-    if thread.role != "subagent" or not is_working(thread, endings):
+    if thread.role != "subagent" or not tally_thread(thread).is_at_work(thread.id, endings):
         return "done"
     return "live" if is_live(max(thread.times), presence, now) else "stopped"
 

@@ -1,0 +1,91 @@
+"""`usagetop forget`: erases a session, a project or a time from the archive."""
+
+from __future__ import annotations
+
+import os
+import time
+from argparse import Namespace
+from collections.abc import Sequence
+from contextlib import closing
+from datetime import date
+
+from usagetop.app.errors import BAD_USAGE, UserError
+from usagetop.app.invocation import Invocation
+from usagetop.app.output.confirmation import confirmed
+from usagetop.app.output.progress import progress_bar
+from usagetop.store.model import words
+from usagetop.store.model.calendar import Calendar
+from usagetop.store.model.diagnostics import Forgettable
+from usagetop.store.model.rows import project_name, short_id
+from usagetop.store.store import Store
+
+_SHOWN = 10
+
+
+def run(invocation: Invocation) -> int:
+    args = invocation.args
+    if sum(given is not None for given in (args.session, args.project, args.before)) != 1:
+        raise UserError("Say what to forget: one of SESSION, --project NAME and --before DATE.", BAD_USAGE)
+    before = None if args.before is None else _start_of(args.before)
+    # With the archive switched off, what it held before is still there to erase.
+    with closing(Store(invocation.with_archive())) as store:
+        with progress_bar() as progress:
+            chosen = _choose(store.forgettable(progress), args, before)
+        if not chosen:
+            print("The archive holds nothing from before that day.")
+            return 0
+        print(*_plan(chosen, before), sep="\n")
+        if not confirmed("Erase it?", args.yes):
+            return 0
+        if trouble := store.forget(chosen, before):
+            raise UserError(f"It is not fully erased: {trouble}. Run this again once that is mended.")
+    print("Erased from the archive and the cache.")
+    if records := [path for session in chosen for path in session.records]:
+        print(f"The records themselves still exist ({words.counted(len(records), 'file')}).", end=" ")
+        print("usagetop will read and archive them again until they are deleted:")
+        print(*_few([f"  {path}" for path in records]), sep="\n")
+    return 0
+
+
+def _start_of(day: date | int) -> float:
+    calendar = Calendar()
+    return calendar.start_of(date.fromordinal(calendar.day_of(time.time()) - day + 1) if isinstance(day, int) else day)
+
+
+def _choose(sessions: list[Forgettable], args: Namespace, before: float | None) -> list[Forgettable]:
+    if before is not None:
+        return [session for session in sessions if session.first < before]
+    if args.project is not None:
+        return _of_project(sessions, args.project)
+    wanted = args.session.strip().casefold()
+    found = [each for each in sessions if wanted in (each.id.casefold(), (each.title or each.id).casefold())]
+    found = found or [each for each in sessions if wanted and each.id.casefold().startswith(wanted)]
+    if not found:
+        raise UserError(f"The archive has no session {args.session!r}. `usagetop report --by session` lists them.")
+    if len(found) > 1:
+        lead = f"{args.session!r} matches {len(found)} sessions. Give more of the id:"
+        raise UserError("\n".join([lead, *_few([f"  {each.id}  {each.title or ''}" for each in found])]))
+    return found
+
+
+def _of_project(sessions: list[Forgettable], given: str) -> list[Forgettable]:
+    projects = {session.project for session in sessions if session.project}
+    found = projects & {given, os.path.abspath(os.path.expanduser(given))}
+    found = found or {each for each in projects if project_name(each).casefold() == given.strip().casefold()}
+    if not found:
+        raise UserError(f"The archive has no project {given!r}. `usagetop report --by project` lists them.")
+    if len(found) > 1:
+        lead = f"{given!r} is the name of {len(found)} projects. Give its path:"
+        raise UserError("\n".join([lead, *_few([f"  {each}" for each in sorted(found)])]))
+    return [session for session in sessions if session.project in found]
+
+
+def _plan(sessions: Sequence[Forgettable], before: float | None) -> list[str]:
+    part = "" if before is None else f" from before {words.clock(before, '%Y-%m-%d')}"
+    names = [f"  {each.harness} {short_id(each.id)}  {each.title or project_name(each.project)}" for each in sessions]
+    count = words.counted(len(sessions), "session")
+    return [f"This erases the usage{part} of {count} from the archive, for good:", *map(words.printable, _few(names))]
+
+
+def _few(lines: list[str]) -> list[str]:
+    return lines if len(lines) <= _SHOWN else [*lines[:_SHOWN], f"  and {len(lines) - _SHOWN:,} more"]

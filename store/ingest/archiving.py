@@ -1,0 +1,179 @@
+"""Hands the archive what was read, and offers what only the archive still has as sources like any other."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Collection
+from zlib import crc32
+
+from msgspec import Struct
+
+from usagetop.readers.base import Reading, Source
+from usagetop.readers.ledger import Ledger, Thread
+from usagetop.readers.registry import HARNESSES, may_exist
+from usagetop.store.disk import deposit as packing
+from usagetop.store.disk.archive import Archive, Entry, Root
+from usagetop.store.disk.deposit import LEDGER_PART, Deposit
+from usagetop.store.ingest.headers import Header, header_of
+from usagetop.store.ingest.ledgers import Ledgers
+from usagetop.store.ingest.roots import Place, Roots
+
+_BATCH_BYTES = 8 << 20
+_BYTES_AN_ENTRY = 20_000  # of records that take as long to read
+
+
+class Archived(Struct, gc=False):
+    """The `extra` of a source that stands for what the archive alone has of one session."""
+
+    entries: list[int]
+
+
+def is_archived(source: Source) -> bool:
+    return type(source.extra) is Archived
+
+
+def can_deposit(header: Header) -> bool:
+    """A part of a source would pass for all of it."""
+    return header.last is not None and not (header.failure or header.backlog or header.covers_since)
+
+
+def lasting_name(source: Source) -> str:
+    return f"{source.parent}/{source.thread}/{os.path.basename(source.path).removesuffix('.zst')}"
+
+
+def deposit_of(source: Source, ledgers: Ledgers, reading: Reading, stored: Collection[int] = ()) -> Deposit | None:
+    """`stored` are the volumes that the archive has already."""
+    ledger = ledgers.open(source, reading)
+    parts: dict[int, bytes | None] = dict.fromkeys(ledger.volumes)
+    for checksum in [checksum for checksum in ledger.volumes if checksum not in stored]:
+        if (volume := ledgers.volume(source.path, checksum)) is None:  # the cache has lost it
+            ledger, parts = ledgers.whole(source, reading), {}
+            break
+        parts[checksum] = packing.pack_volume(volume)
+    header, span = ledgers.headers[source.path], packing.span_of(ledger.threads)
+    if span is None or not can_deposit(header):
+        return None
+    parts[LEDGER_PART] = packing.pack_ledger(ledger)
+    return Deposit(
+        harness=source.harness,
+        root=source.root,
+        path=source.path,
+        name=lasting_name(source),
+        session=header.above or header.thread,
+        mark=header.mark,
+        signature=crc32(repr(source.signature).encode()),
+        first=span[0],
+        last=span[1],
+        has_totals=bool(ledger.thread.undated),
+        parts=parts,
+    )
+
+
+class Archiving:
+    def __init__(self, archive: Archive, roots: Roots, ledgers: Ledgers, is_on_disk: Callable[[str], bool]) -> None:
+        self.archive = archive
+        self._roots = roots
+        self._ledgers = ledgers
+        self._is_on_disk = is_on_disk
+        self._marks: dict[str, int] = {}
+        self._listed_since = float("inf")
+        self._waiting: dict[str, Deposit] = {}
+        self._waiting_bytes = 0
+
+    def shown_roots(self) -> list[Root]:
+        """Those that this run tries, and those of its homes that are gone, which nothing would find again."""
+        roots = self._roots
+        return [
+            root
+            for root in self.archive.roots()
+            if root.harness in HARNESSES and roots.reads(root.harness)
+            if (root.harness, root.root) in roots.tried or (root.home in roots.homes and not may_exist(root.root))
+        ]
+
+    def list_from(self, since: float) -> None:
+        """Learn what the archive has, now that another usagetop may have changed it."""
+        self._marks, self._listed_since = {}, since
+        for root in self.shown_roots():
+            self._marks |= self.archive.marks(root.id, since)
+
+    def lacks(self, source: Source) -> bool:
+        header = self._ledgers.headers.get(source.path)
+        if header is None or self._marks.get(source.path) == header.mark or not can_deposit(header):
+            return False
+        if source.path not in self._marks and (header.last or 0) < self._listed_since:
+            return self.archive.mark_of(lasting_name(source), source.path) != header.mark
+        return True
+
+    def has(self, path: str) -> bool:
+        return path in self._marks
+
+    def deposit(self, source: Source, reading: Reading) -> None:
+        has_volumes = bool(self._ledgers.open(source, reading).volumes)
+        stored = self.archive.parts_of(lasting_name(source), source.path) if has_volumes else set()
+        if deposit := deposit_of(source, self._ledgers, reading, stored):
+            self.accept(deposit)
+
+    def accept(self, deposit: Deposit) -> None:
+        self._waiting[deposit.path], self._marks[deposit.path] = deposit, deposit.mark
+        self._waiting_bytes += sum(len(data) for data in deposit.parts.values() if data)
+        if self._waiting_bytes > _BATCH_BYTES:
+            self.save()
+
+    def save(self) -> bool:
+        """True if something was stored. What could not be is tried again the next time."""
+        if not self._waiting:
+            return False
+        self._waiting_bytes = 0
+        deposits = [(each, self._home_of(Place(each.harness, each.root))) for each in self._waiting.values()]
+        if self.archive.add(deposits, self._is_on_disk):
+            self._waiting = {}
+        return not self._waiting
+
+    def missing_sources(self, is_missing: Callable[[str], bool]) -> dict[str, Source]:
+        """One for each session that has entries whose files are gone or cannot be read."""
+        if not any(map(is_missing, self._marks)):
+            return {}
+        found = {}
+        for root in self.shown_roots():
+            sessions: dict[str, list[Entry]] = {}
+            for entry in self.archive.entries(root.id, self._listed_since):
+                if is_missing(entry.path):
+                    sessions.setdefault(entry.session, []).append(entry)
+            prefix = f"{self.archive.path}#{root.harness}/{root.root}/"
+            for session, entries in sessions.items():
+                ids, last = [entry.id for entry in entries], max([entry.last for entry in entries])
+                signature = sum([entry.mark for entry in entries]) % 2**62, sum(ids)
+                path, size = prefix + session, len(entries) * _BYTES_AN_ENTRY
+                found[path] = Source(path, root.harness, root.root, session, last, size, signature, extra=Archived(ids))
+        return found
+
+    def ledgers_of(self, source: Source) -> list[Ledger]:
+        ledgers = []
+        for entry in source.extra.entries:
+            try:
+                ledgers.append(self.archive.ledger(entry))
+            except ValueError as error:
+                ledgers.append(Ledger(thread=Thread(f"{source.thread}/{entry}", "helper"), failure=str(error)))
+        return ledgers
+
+    def header_of(self, source: Source) -> Header:
+        """Of all its entries together."""
+        ledgers = self.ledgers_of(source)
+        own = [ledger.thread for ledger in ledgers if ledger.thread.id == source.thread]
+        threads = [thread for ledger in ledgers for thread in ledger.threads]
+        first = min(own, key=lambda thread: thread.times[:1], default=Thread(source.thread))
+        below = {name for each in ledgers for name in (each.thread.id, *each.children, *each.absorbed)}
+        together = Ledger(
+            thread=first,
+            others={str(number): thread for number, thread in enumerate(threads) if thread is not first},
+            children=sorted(below - {source.thread}),
+            damaged=sum(ledger.damaged for ledger in ledgers),
+            damage=next((ledger.damage for ledger in ledgers if ledger.damage), ""),
+            failure=next((ledger.failure for ledger in ledgers if ledger.failure), ""),
+        )
+        return header_of(source, together)
+
+    def _home_of(self, place: Place) -> str:
+        """Only a root inside a home is that home's."""
+        home = self._roots.tried.get(place, "")
+        return home if place.root.startswith(os.path.join(home, "")) else ""

@@ -1,0 +1,1 @@
+"""From ledgers to sessions, with every call in exactly one thread."""

@@ -1,0 +1,1 @@
+"""From sums to the published values: rows, drill-downs, reports and problems."""
