@@ -90,7 +90,14 @@ _ALL = (
         traces=_CLAUDE_ELSEWHERE,
         deletes_after_days=30,
     ),
-    Harness("codex", "Codex", "codex.reader:CodexReader", roots=(".codex",), variables=("CODEX_HOME",)),
+    Harness(
+        "codex",
+        "Codex",
+        "codex.reader:CodexReader",
+        roots=(".codex",),
+        variables=("CODEX_HOME",),
+        traces=("Library/Developer/Xcode/CodingAssistant/codex",),
+    ),
     Harness(
         "mux",
         "Mux",
@@ -110,7 +117,7 @@ _ALL = (
     Harness(
         "gemini",
         "Gemini CLI",
-        "gemini:GeminiReader",
+        "gemini.reader:GeminiReader",
         roots=(".gemini",),
         traces=(".cache/.gemini", "$GEMINI_CLI_HOME"),
         deletes_after_days=30,
