@@ -122,5 +122,8 @@ _ALL = (
         traces=(".cache/.gemini", "$GEMINI_CLI_HOME"),
         deletes_after_days=30,
     ),
+    Harness(
+        "kilo", "Kilo", "kilo:KiloReader", roots=(".local/share/kilo",), traces=("$KILO_DB", *_data_folders("kilo"))
+    ),
 )
 HARNESSES = {harness.name: harness for harness in _ALL}
