@@ -470,3 +470,69 @@ def test_a_lean_reading_passes_over_long_results_and_is_not_continued_in_full(ho
     full = read(session, lean)
     assert (full.lean, len(full.thread.times), full.thread.steps[0].size) == (False, 4, 9000)
     assert read(session.call(), full, lean=True) is full
+
+
+def test_a_late_line_with_a_smaller_prompt_or_output_changes_nothing(home):
+    session = home.claude()
+    for size, out in ((100, 5), (300, 5), (200, 5), (900, 4)):
+        session.add(streamed(session.reply(size, out=out, id="m")))
+    assert tokens(read(session)) == [305]
+
+
+def test_lines_of_one_request_are_one_call_whatever_lies_between(home):
+    session = home.claude()
+    session.add(streamed(session.reply(0, id="m", requestRef="r")), session.result("t")).call(7, id="m", requestRef="r")
+    assert (tokens(read(session)), read(session).damaged) == ([7], 0)
+
+
+def test_a_placeholder_does_not_make_ids_look_repeated(home):
+    session = home.claude().call(5, ago=90)
+    session.add(streamed(session.reply(0))).call(7, id="m", requestId="r")
+    assert "m" in read(session).thread.calls
+
+
+def test_usage_without_an_output_is_a_loss_that_names_the_version(home):
+    ledger = read(home.claude().call(5, usage={"output_tokens": None}))
+    assert (tokens(ledger), losses(ledger), "2.1.358" in ledger.damage) == ([], 1, True)
+
+
+@pytest.mark.parametrize(
+    ("record", "lost"),
+    [
+        (lambda each: each.reply(id="other"), 1),
+        (lambda each: each.record("system", subtype="compact_boundary"), 1),
+        (lambda each: each.reply(id="m"), 0),
+        (lambda each: each.reply(isUnmetered=True), 0),
+        (lambda each: each.reply(model="<synthetic>"), 0),
+        (lambda each: each.reply() | {"type": "api-request-blob"}, 0),
+        (lambda each: each.record("system", subtype="turn_duration"), 0),
+    ],
+)
+def test_only_a_call_or_a_compaction_is_lost_with_its_timestamp(home, record, lost):
+    session = home.claude().call(id="m")
+    ledger = read(session.add(record(session) | {"timestamp": None}))
+    assert (ledger.damaged, losses(ledger)) == (lost, lost)
+
+
+def test_a_workflows_journal_ends_the_agents_that_have_a_result(home):
+    session = home.claude().add({"type": "started", "agentId": "a1"}, {"type": "result", "agentId": "a2"})
+    assert read(session).thread.endings == {"a2": 0}
+
+
+def test_a_sessions_own_compaction_counts_and_other_notices_do_nothing(home):
+    session = home.claude().call().compact()
+    thread = read(session.add(session.record("system", subtype="turn_duration"))).thread
+    assert (len(thread.compactions), thread.stalls) == (1, [])
+
+
+def test_the_model_attachment_tells_the_large_window(home):
+    session = home.claude()
+    session.add(session.record("attachment", attachment={"type": "model", "identity": {"modelId": "sonnet[1m]"}}))
+    assert read(session.call(model="claude-sonnet-4-6")).thread.window == 1_000_000
+
+
+def test_tools_of_one_reply_run_side_by_side(home):
+    session = home.claude()
+    session.add(session.prompt([{"type": "text", "text": "Go"}]), *(session.tool_use(id, reply_id="m") for id in "ab"))
+    thread = read(session).thread
+    assert (list(thread.running), [(step.source, step.size) for step in thread.steps]) == (["a", "b"], [("prompts", 2)])

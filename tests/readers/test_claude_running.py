@@ -1,6 +1,7 @@
 """A running Claude Code: the settings that it obeys, the command that resumes it, and whose its pid is."""
 
 import json
+import os
 import plistlib
 import shlex
 import socket
@@ -11,12 +12,14 @@ import types
 
 import psutil
 import pytest
+from msgspec.structs import replace
 
 from tests.support.home import linux_only
 from usagetop.readers.command import resume_command
-from usagetop.readers.harnesses.claude import policies, settings
+from usagetop.readers.harnesses.claude import identity, policies, settings
 from usagetop.readers.harnesses.claude.reader import ClaudeReader
 from usagetop.readers.io import processes
+from usagetop.readers.ledger import TypedCap
 from usagetop.readers.presence import Facts, Presence, Remedy
 
 pytestmark = linux_only
@@ -45,9 +48,9 @@ class Run:
 
 @pytest.fixture
 def start(home, agent):
-    def started(*arguments, cwd="shop", env=None, name="claude", **fields):
+    def started(*arguments, cwd="shop", env=None, program="claude", **fields):
         session = home.claude(cwd=home.path / cwd).call()
-        session.process = agent(*arguments, env=env, name=name)
+        session.process = agent(*arguments, env=env, name=program)
         return session.register(session.process, **fields)
 
     return started
@@ -218,7 +221,7 @@ def test_an_overwritten_command_line_gives_no_command(start, monkeypatch):
 
 def test_a_background_job_has_the_flags_of_its_state_file(home, start):
     home.write(".claude/jobs/j1/state.json", {"respawnFlags": ["--autocompact", "150k", "--bare"]})
-    run = Run(start("--odd", name="2.1.358", jobId="j1"))
+    run = Run(start("--odd", program="2.1.358", jobId="j1"))
     assert (run.cap(), run.remedy().argv[0], run.remedy().argv[-1]) == (150_000, "claude", "--bare")
     assert Run(start(jobId="gone")).cap() == "unknown"
 
@@ -300,3 +303,71 @@ def test_whose_process_an_entry_means(start, monkeypatch, system, domain, writte
     with monkeypatch.context() as patch:
         patch.setattr(sys, "platform", system)
         assert Run(session).presence().state == state
+
+
+def test_an_entry_with_this_machines_domain_is_local(start, monkeypatch):
+    namespace = os.readlink("/proc/self/ns/pid")
+    monkeypatch.setattr(identity, "_linux_domain", lambda: ("here", namespace))
+    domains = [f"linux:here:{namespace}", f"linux:there:{namespace}", "linux:here:pid:[1]"]
+    assert [Run(start(pidDomain=domain)).presence().state for domain in domains] == ["busy", "unknown", "unknown"]
+
+
+def test_absence_is_no_end_while_a_living_process_has_an_unreadable_entry(home, start):
+    other, absent = start(), Run(home.claude())
+    assert absent.presence().state == "ended"
+    entry = home.write(f".claude/sessions/{other.process.pid}.json", "{half")
+    assert (absent.presence().state, list(absent.failures)) == ("unknown", [str(entry)])
+
+
+def test_only_a_chosen_name_is_a_title_and_records_tell_a_missing_status(start):
+    chosen, derived = (Run(start(status=None, name="Cart", nameSource=source)) for source in ("user", "derived"))
+    chosen.facts = replace(chosen.facts, working=True)
+    assert [(run.presence().title, run.presence().state) for run in (chosen, derived)] == [
+        ("Cart", "busy"),
+        (None, "idle"),
+    ]
+
+
+@pytest.mark.parametrize(("ago", "cap"), [(-5, 250_000), (900, 300_000)])
+def test_a_typed_cap_holds_only_for_the_process_in_which_it_was_typed(start, ago, cap):
+    run = Run(start("--autocompact", "300k"))
+    run.facts = replace(run.facts, typed_cap=TypedCap(time.time() - ago, "250k"))
+    assert run.cap() == cap
+
+
+@pytest.mark.parametrize(("size", "cap"), [(120_000, 120_000), ("auto", "none"), ("junk", 150_000)])
+def test_a_models_own_window_beats_the_general_one(home, start, size, cap):
+    home.write(USER, {"autoCompactWindow": 150_000, "modelSettings": {"opus": {"autoCompactWindow": size}}})
+    assert Run(start()).cap() == cap
+
+
+def test_compaction_that_is_off_in_the_state_file_is_switched_on_again(home, start):
+    home.write(".claude.json", {"autoCompactEnabled": False})
+    run = Run(start("--autocompact", "200k"))
+    assert (run.cap(), json.loads(run.remedy().argv[-1])["autoCompactEnabled"]) == ("none", True)
+
+
+def test_the_servers_policy_is_believed_though_it_is_fetched_after_the_start(home, start, long_after_the_start):
+    session = start()
+    long_after_the_start(session)
+    home.write(".claude/remote-settings.json", {"autoCompactWindow": 150_000})
+    assert Run(session).cap() == 150_000
+
+
+def test_a_settings_file_of_its_own_that_has_gone_gives_unknown(home, start):
+    assert Run(start("--settings", str(home.path / "gone.json"))).cap() == "unknown"
+
+
+def test_what_chose_the_session_is_not_repeated(start):
+    session = start("--resume", "older", "--fork-session", "--worktree", "--bare")
+    assert Run(session).remedy().argv == ("claude", "--resume", session.id, "--autocompact", "200k", "--bare")
+
+
+def test_the_remembered_command_follows_a_variable_written_mid_run(home, start):
+    session, memory = start(), {}
+    run = Run(session, memory)
+    run.presence()
+    home.write(USER, {"env": {WINDOW: "900000"}})
+    run.presence()
+    session.process.communicate()
+    assert "--settings" in Run(session, memory).remedy().argv
