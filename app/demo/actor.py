@@ -80,11 +80,13 @@ class Actor:
                 self._register("waiting", time)
         elif second % 8 == 0:
             self._call(time, chance.randint(200, 1500), _FAILING if part.plot == "fails" else None)
-        elif second % 8 == 4:
+        elif second % 8 == 4 and part.plot != "fails":
             self._thread.end_tool(time)
 
     def stir(self, time: float) -> None:
-        """A subagent counts as live only with a record from after its process began."""
+        """A thread counts as at work only with a record from after its process began."""
+        if self._part.status == "busy":
+            self._thread.remark(time)
         self._advance_agents(time, 1)
 
     def _work(self, time: float, end: float) -> None:
@@ -110,8 +112,9 @@ class Actor:
 
     def _run_away(self, time: float) -> None:
         rushing = self._spawned < _MOST_IN_ALL
-        if rushing or self._chance.random() < 0.2:
-            self._call(time, self._chance.randint(900, 2600), _DELEGATING if rushing else None)
+        if self._chance.random() < (0.7 if rushing else 0.15):
+            self._call(time, self._chance.randint(1800, 3400))
+            self._call(time + 0.1, 200, _DELEGATING)
         if rushing and len(self._working) < _MOST_AT_ONCE:
             self._spawn(time, self._chance.randint(5, 12))
         self._advance_agents(time, 0.35)

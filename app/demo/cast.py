@@ -43,7 +43,7 @@ PARTS = (
     Part("Review the login flow", "auth", 1.6, 0.105, "waiting", plot="asks"),
     Part("Trim the build", "infra", 2.4, cap=150_000, plot="asks", cue=32),
     Part("Chase the deploy error", "infra", 1.2, 0.56, cap=300_000, plot="hangs"),
-    Part("Green the schema tests", "shop/db", 0.9, model=SONNET, cap=150_000, branch="cart-total", plot="fails"),
+    Part("Green the schema tests", "shop", 0.9, model=SONNET, cap=150_000, branch="cart-total", plot="fails"),
     Part("Translate the guides", "docs-site", 1.1, 0.07, model=SONNET, cap=150_000, plot="throttled"),
     Part("Write the API guide", "docs-site", 7.0, 2.1, "idle", model=SONNET, cap=120_000),
     Part("Backfill the audit log", "auth", 12.5, 10.5, None, cap=None, plot="ran away"),

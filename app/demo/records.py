@@ -84,6 +84,9 @@ class ClaudeThread:
         self.end_tool(time)
         self._write(time, type="system", subtype="api_error", error={"status": 429})
 
+    def remark(self, time: float) -> None:
+        self._write(time, type="system", subtype="informational")
+
     def compact(self, time: float) -> None:
         self.end_tool(time)
         self.context = self._chance.randint(24_000, 34_000)

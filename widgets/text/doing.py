@@ -22,7 +22,7 @@ def doing(row: Row, now: float, width: int | None = None) -> Line:
     """Its activity, or else its state."""
     if row.activity is None or row.stale:
         return [state(row)]
-    return activity(row.activity, now, width, level_of(row, "STUCK") or level_of(row, "FAIL"))
+    return activity(row.activity, now, width, level_of(row, "STUCK" if row.activity.kind == "tool" else "FAIL"))
 
 
 def activity(current: Activity, now: float, width: int | None = None, role: str = "") -> Line:

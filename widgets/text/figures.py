@@ -59,7 +59,7 @@ def day_tokens(row: Row) -> str:
 
 
 def summed_cost(totals: Totals, amount: float) -> str:
-    partial = bool(totals.unknown or totals.unpriced or totals.stale)
+    partial = bool(totals.unknown or totals.unpriced or totals.stale or totals.floored)
     return words.UNKNOWN if partial and not amount else words.dollars(amount, floor=partial)
 
 
@@ -67,6 +67,12 @@ def summed(totals: Totals, amount: int, show: Callable[[int], str] = str) -> str
     if not (totals.unknown or totals.stale):
         return show(amount)
     return f"≥{show(amount)}" if amount else words.UNKNOWN
+
+
+def summed_tokens(totals: Totals) -> str:
+    if totals.floored and totals.tokens24h:
+        return f"≥{words.tokens(totals.tokens24h)}"
+    return summed(totals, totals.tokens24h, words.tokens)
 
 
 def short_model(model: str | None) -> str:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from usagetop.widgets.text.line import Line, fit, width_of
 
 UNLIMITED = 10_000
+_MANY = 10  # columns, which need wide gaps more than their last letters
 _NARROWEST = 4  # to which text is cut when even its least width has no room
 
 
@@ -51,8 +52,8 @@ class Layout(NamedTuple):
         return None
 
 
-def lay_out(slots: Sequence[Slot], width: int, fill: str = "") -> Layout:
-    """The column titled `fill` takes the room that is left."""
+def lay_out(slots: Sequence[Slot], width: int, fill: str = "", minor: int | None = None) -> Layout:
+    """The column titled `fill` takes the room that is left. From the priority `minor` on, wide gaps come first."""
     sizes = {index: min(slot.width, slot.least or slot.width) for index, slot in enumerate(slots)}
 
     def room_left() -> int:
@@ -60,11 +61,12 @@ def lay_out(slots: Sequence[Slot], width: int, fill: str = "") -> Layout:
 
     droppable = [index for index, slot in enumerate(slots) if slot.priority]
     for index in sorted(droppable, key=lambda index: -slots[index].priority):
-        if room_left() < 0:
+        is_minor = minor is not None and slots[index].priority >= minor
+        if room_left() < (len(sizes) + 4 if is_minor else 0):
             del sizes[index]
     spare = room_left()
     cut_off = sum(slots[index].width - size for index, size in sizes.items())
-    is_roomy = spare >= len(sizes) + min(cut_off, len(sizes) + 4)
+    is_roomy = spare >= len(sizes) + min(cut_off, 4 if len(sizes) > _MANY else len(sizes) + 4)
     gap = 2 if is_roomy else 1
     spare -= (gap - 1) * (len(sizes) - 1)
     for index, size in sizes.items():

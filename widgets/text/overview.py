@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 
 from usagetop.store.model import words
 from usagetop.store.model.rows import FLAGGED, Limit, Problem, Row, Snapshot, Totals, total
 from usagetop.widgets.text import doing, verdict
-from usagetop.widgets.text.figures import MARKS, summed, summed_cost
+from usagetop.widgets.text.figures import MARKS, summed, summed_cost, summed_tokens
 from usagetop.widgets.text.line import Line, join, wrap
 from usagetop.widgets.text.table.columns import printed_table
 
@@ -34,7 +35,7 @@ def spend(totals: Totals) -> list[Line]:
     return [
         [(summed_cost(totals, totals.cost1h), "bold"), ("/h", "dim")],
         [(summed_cost(totals, totals.cost24h), "bold"), (" in 24 h at list price", "dim")],
-        [(summed(totals, totals.tokens24h, words.tokens), ""), (" tokens", "dim")],
+        [(summed_tokens(totals), ""), (" tokens", "dim")],
     ]
 
 
@@ -90,17 +91,26 @@ def lost_hosts(snapshot: Snapshot) -> list[Line]:
 
 
 def nothing_found(snapshot: Snapshot, settings_path: str, width: int) -> list[Line]:
+    """The harnesses that have no folder share a line, each with the place where it would usually be."""
     found = [folder for folder in snapshot.folders if folder.exists]
     installed = {folder.harness for folder in found}
-    missing = dict.fromkeys(folder.harness for folder in snapshot.folders if folder.harness not in installed)
-    heading = "No sessions in the last 24 hours." + (" These folders were tried:" if found else "")
-    lines: list[Line] = [[(heading, "bold")], []]
+    usual: dict[str, str] = {}
+    for folder in snapshot.folders:
+        if folder.harness not in installed:
+            usual.setdefault(folder.harness, _from_home(folder.path))
+    lines: list[Line] = [[("No sessions in the last 24 hours. These folders were tried:", "bold")], []]
     for folder in found:
         lines += wrap([(folder.path, "")], width, [(f"  {folder.harness:<10}", "accent")])
-    if missing:
-        lines += wrap([(f"No folder of {', '.join(missing)}.", "dim")], width, [("  " if found else "", "")])
-    advice = f"To read another folder, pass --home DIR, or list it under [roots] in {settings_path}."
-    return [*lines, [], *wrap([(f"`usagetop doctor` lists every place that was tried. {advice}", "")], width)]
+    if usual:
+        places = ", ".join(f"{harness} ({path})" for harness, path in usual.items())
+        lines += wrap([(places, "dim")], width, [("  not there ", "")])
+    advice = f"To read another folder, pass --home DIR, or list it under [roots] in {_from_home(settings_path)}."
+    return [*lines, [], *wrap([(f"{advice} `usagetop doctor` says more.", "")], width)]
+
+
+def _from_home(path: str) -> str:
+    home = os.path.expanduser("~")
+    return f"~{path.removeprefix(home)}" if path.startswith(home + os.sep) else path
 
 
 def problem_list(problems: Sequence[Problem], width: int) -> list[Line]:

@@ -83,7 +83,7 @@ def _of_bundle(bundle: Bundle, width: int) -> list[Line]:
     spend: list[Line] = [
         [(figures.summed_cost(totals, totals.cost1h), ""), (" in 1 h", "dim")],
         [(figures.summed_cost(totals, totals.cost24h), ""), (" in 24 h", "dim")],
-        [(figures.summed(totals, totals.tokens24h, words.tokens), ""), (" tokens", "dim")],
+        [(figures.summed_tokens(totals), ""), (" tokens", "dim")],
     ]
     dearest = sorted(bundle.members, key=lambda row: -row.floors.cost24h)[:_DEAREST_NAMED]
     facts = [

@@ -48,7 +48,7 @@ def activity(row: Row, now: float) -> list[Fact]:
     if current is None or row.stale:
         return []
     parts = [doing.doing(row, now)]
-    if current.since is not None:
+    if current.since is not None and current.kind != "subagents":
         parts.append([(words.clock(current.since, "since %X"), "dim")])
     if current.kind == "tool" and current.detail and not doing.phrase(current).endswith(current.detail):
         parts.append([(current.detail, "dim")])
@@ -169,9 +169,3 @@ def _notes(row: Row, problems: Sequence[Problem]) -> list[Line]:
     if row.cap_note and not is_in_the_alert:
         notes.append([(f"Cap: {row.cap_note}", "dim")])
     return notes
-
-
-def pane(row: Row, problems: Sequence[Problem], now: float, width: int, height: int) -> list[Line]:
-    from usagetop.widgets.text.pane import pane
-
-    return pane(row, problems, now, width, height)

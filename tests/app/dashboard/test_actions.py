@@ -137,3 +137,29 @@ async def test_jump_selects_the_pane_and_copy_fills_the_buffer(home, tmux):
         await user.is_told("Copied")
         eventually(lambda: tmux("list-buffers"))
         assert tmux("show-buffer") == user.app.clipboard
+
+
+async def test_private_values_go_only_to_the_clipboard(home, agent):
+    settings = '{"env": {"TOKEN": "hunter2"}}'
+    home.claude().call(0, 300_000).register(agent("--settings", settings))
+    async with dashboard(size=(200, 50)) as user:
+        await user.press("c")
+        assert "hunter2" in user.app.clipboard
+        await user.until(lambda: user.toasts)
+        assert "hunter2" not in user.text + user.toasts[0]
+        await user.is_told("hidden here are on the clipboard")
+
+
+async def test_alerts_are_sent_while_the_past_is_shown(home, tmp_path):
+    log = tmp_path / "alerts"
+    alert_command(home, "import sys; open(sys.argv[1], 'a').write(sys.stdin.read())", log)
+    session = home.claude(title="Night shift").call(111_000, ago=3000).call(122_000)
+    async with dashboard() as user:
+        await user.press("[")
+        await user.sees("PAST", "111k")
+        session.call(0, 260_000, ago=0)
+        await user.is_told("CTX: Night shift")
+        await user.until(lambda: log.exists() and "CTX" in log.read_text())
+        assert "111k" in user.cursor
+        await user.press("L")
+        await user.sees("260k")

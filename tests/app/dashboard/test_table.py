@@ -209,8 +209,8 @@ async def test_help_problems_and_themes(home):
 async def test_with_no_records_it_lists_the_folders(home):
     (home.path / ".claude" / "projects").mkdir(parents=True)
     async with dashboard(size=(200, 40), first="These folders were tried") as user:
-        await user.sees(str(home.path / ".claude" / "projects"), "No folder of codex, ", "d Demo")
-        assert sum("codex" in line or "gemini" in line for line in user.lines) == 1
+        await user.sees(str(home.path / ".claude" / "projects"), "not there codex (~", "d Demo")
+        assert sum(bool(line.strip()) for line in user.lines) <= 11
         await user.press(*"jGnswbcxat", "enter")
         home.claude(title="First").call()
         await user.until(lambda: "First" in user.cursor)

@@ -12,6 +12,7 @@ from usagetop.widgets.text.charts import sparkline
 from usagetop.widgets.text.grid import Slot, grid
 from usagetop.widgets.text.line import Line
 
+MINOR = 11  # columns from this priority on are not worth a crowded table
 _STATE_ORDER = ("waiting", "busy", "idle", "unknown", "ended")
 _NOTHING = (words.UNKNOWN, "0", "0/0", "$0.00")
 _QUIET_SLOT_DOLLARS = 0.5  # so that a few cents do not fill a sparkline
@@ -93,13 +94,13 @@ _ALL = (
     Column(Slot("SESSION", 60, least=18), _session, lambda row: row.name.casefold()),
     _text(Slot("HOST", 24, priority=1, least=8), lambda row: row.host),
     _text(Slot("ID", 36, priority=17), lambda row: row.short_id),
-    Column(Slot("DOING", 32, priority=2, least=20), _doing, _doing_order, shortened=_doing),
+    Column(Slot("DOING", 32, priority=2, least=21), _doing, _doing_order, shortened=_doing),
     _text(Slot("PROJECT", 20, priority=8, least=10), lambda row: row.project_name),
-    _text(Slot("BRANCH", 24, priority=15, least=10), lambda row: row.branch, missing=""),
+    _text(Slot("BRANCH", 24, priority=12, least=10), lambda row: row.branch, missing=""),
     _text(Slot("HARNESS", 8, priority=10), lambda row: row.harness),
     _text(Slot("MODEL", 28, priority=7, least=12), lambda row: row.model and figures.short_model(row.model)),
     Column(Slot("STATE", 7, priority=3), lambda row, _: [doing.state(row)], lambda row: _STATE_ORDER.index(row.state)),
-    _text(Slot("LAUNCHER", 16, priority=14), lambda row: row.stats.launcher),
+    _text(Slot("LAUNCHER", 16, priority=11), lambda row: row.stats.launcher),
     _text(Slot("ORIGIN", 8, priority=16), lambda row: row.origin),
     Column(
         Slot("CAP", 6, right=True, priority=6),
@@ -124,10 +125,10 @@ _ALL = (
         lambda totals: figures.summed(totals, totals.subagents24h, lambda count: f"{totals.subagents_live}/{count}"),
     ),
     Column(
-        Slot("TOK24H", 6, right=True, priority=12),
+        Slot("TOK24H", 6, right=True, priority=14),
         lambda row, _: _figure(figures.day_tokens(row)),
         lambda row: _down(row.stats.tokens24h),
-        lambda totals: figures.summed(totals, totals.tokens24h, words.tokens),
+        figures.summed_tokens,
     ),
     Column(
         Slot("LAST HOUR", SPARK_SLOTS, priority=9),
@@ -147,7 +148,7 @@ _ALL = (
         lambda totals: figures.summed_cost(totals, totals.cost24h),
     ),
     Column(
-        Slot("LAST", 4, right=True, priority=11),
+        Slot("LAST", 4, right=True, priority=15),
         lambda row, now: _figure(words.age(row.last, now)),
         lambda row: _down(row.last),
     ),
@@ -167,12 +168,8 @@ def chosen(names: Sequence[str], many_hosts: bool, sorted_by: str = "") -> list[
 
 
 def printed_table(rows: Sequence[Row], wide: bool, many_hosts: bool, now: float, width: int) -> list[Line]:
-    """With every column that was asked for, however narrow the terminal. DOING follows where there is room for it."""
+    """With every column that was asked for, however narrow the terminal."""
     columns = chosen(_PRINTED_WIDE if wide else _PRINTED, many_hosts)
     slots = [column.slot._replace(priority=0) for column in columns]
     cells = [[column.cell(row, now) for column in columns] for row in rows]
-    if any(row.activity or row.state == "waiting" for row in rows):
-        slots.append(COLUMNS["DOING"].slot._replace(priority=0 if wide else 1, least=None))
-        for row, line in zip(rows, cells, strict=True):
-            line.append(doing.doing(row, now, slots[-1].width) if row.activity or row.state == "waiting" else [])
     return grid(slots, cells, width)

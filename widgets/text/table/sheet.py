@@ -11,7 +11,7 @@ from usagetop.widgets.text.grid import Layout, Slot, lay_out
 from usagetop.widgets.text.line import Line, Span, fit, width_of
 from usagetop.widgets.text.table.arrangement import Arrangement, Heading, Item
 from usagetop.widgets.text.table.bundles import Bundle
-from usagetop.widgets.text.table.columns import Column
+from usagetop.widgets.text.table.columns import MINOR, Column
 
 _ROWS_REMEMBERED = 600
 _FIXED_COLUMNS = 2  # the badges and the name
@@ -62,7 +62,7 @@ class Sheet:
         badges, name, *others = [self._slot(index) for index in indexes]
         badges = badges._replace(width=min(badges.width, max(_LEAST_BADGES_WIDTH, (width - 20) // 6)))
         name = name._replace(least=max(name.least or 0, min(width // 4, 30)))  # it outranks minor columns
-        layout = lay_out([badges, name, *others], width, fill="SESSION")
+        layout = lay_out([badges, name, *others], width, fill="SESSION", minor=None if self.scrolls else MINOR)
         layout = Layout([place._replace(column=indexes[place.column]) for place in layout.places], layout.gap)
         if layout != self.layout:
             self.layout = layout

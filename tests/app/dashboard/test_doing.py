@@ -1,0 +1,110 @@
+"""What sessions are doing, who waits, and the rows that stand for a project."""
+
+import re
+import time
+
+import pytest
+
+from tests.support.pilot import dashboard
+
+
+def use_tool(session, name, given, fresh=1000, ago=30):
+    """Gives the id of the tool's call."""
+    reply = session.reply(fresh, ago=ago)
+    use = {"type": "tool_use", "id": f"use_{reply['uuid']}", "name": name, "input": given}
+    reply["message"]["content"] = [use]
+    session.add(reply)
+    return use["id"]
+
+
+def headless_runs(home, count, fresh=10_000, cwd="/home/dev/etl"):
+    for number in range(count):
+        home.claude(title=f"Batch {number}", cwd=cwd).call(fresh + number, done=True, entrypoint="sdk-cli")
+
+
+async def test_a_small_screen_shows_a_dozen_rows_with_what_each_is_doing(home, agent):
+    home.codex().call().limits(38, 61)
+    for number in range(16):
+        session = home.claude(title=f"Task {number:02}")
+        use_tool(session, "Bash", {"command": "pytest -k SECRET"}, 300_000 - number, ago=250)
+        session.register(agent()).add(session.record("system", ago=0))  # so that the tool is this process's
+    async with dashboard() as user:
+        await user.until(lambda: sum("Task" in line and "Bash pytest 4m" in line for line in user.lines[4:16]) == 12)
+        await user.sees("resets in", "Context")
+        assert "SECRET" not in user.text
+        assert all(line[-2] == " " for line in user.lines[3:16])  # before the scrollbar
+
+
+async def test_seconds_count_on_while_nothing_is_written(home, agent):
+    session = home.claude().register(agent())
+    use_tool(session, "Read", {"file_path": "/home/dev/shop/logs/big.log"}, ago=0)
+    async with dashboard() as user:
+        seen = set()
+        await user.until(lambda: seen.update(re.findall(r"Read big.log (\d+)s", user.cursor)) or len(seen) > 2)
+        await user.sees("/home/dev/shop/logs/big.log")
+
+
+async def test_who_waits_says_why_and_is_reached_by_n(home, agent):
+    home.claude(title="Runaway").call(0, 410_000).register(agent())
+    home.claude(title="Dear").call(100_000).register(agent("--autocompact", "200k"))
+    since = (time.time() - 370) * 1000
+    asking = home.claude(title="Asking").call(ago=400)
+    asking.register(agent(), "waiting", waitingFor="permission prompt", statusUpdatedAt=since)
+    async with dashboard() as user:
+        assert user.order("Runaway", "Asking", "Dear") == ["Runaway", "Asking", "Dear"]
+        for name in ("Asking", "Runaway", "Asking"):
+            await user.press("n")
+            assert name in user.cursor
+        assert "permission prompt 6m" in user.cursor
+        await user.sees("Waiting permission prompt 6m · since")
+    assert "Waiting for you: Asking (permission prompt 6m)" in home.run("--once").stdout
+
+
+async def test_repeated_headless_runs_fold_into_a_row_that_opens(home):
+    headless_runs(home, 5)
+    headless_runs(home, 1, cwd="/home/dev/other")
+    home.claude(title="By hand", cwd="/home/dev/etl").call(30_000)
+    async with dashboard() as user:
+        await user.sees("7 sessions", "▸ etl 5 headless runs 0/0 $0.25", "By hand", "Batch 0")
+        assert "Batch 4" not in user.text.partition(" ─ ")[0]
+        await user.press("s", "s", "s", "s", "s", "s")
+        await user.sees("sorted by $/H")
+        assert user.order("etl", "By hand") == ["etl", "By hand"]  # by its sum
+        await user.press("g", "x")
+        await user.is_told("stands for 5 headless runs")
+        await user.press("enter", "j")
+        assert "Batch 4" in user.cursor
+        await user.press("k", "enter", "j")
+        assert "By hand" in user.cursor
+        await user.press("slash", *"batch 3")
+        await user.until(lambda: "Batch 3" in user.order("Batch 3"))
+
+
+@pytest.fixture
+def looping(home):
+    """No run is dear, but together they are."""
+    for number in range(30):
+        cwd = "/home/dev/etl" if number % 2 else f"/home/dev/etl/.claude/worktrees/run{number}"
+        home.claude(title=f"Batch {number}", cwd=cwd).call(200_000, done=True, entrypoint="sdk-cli", gitBranch="main")
+    home.claude(title="Elsewhere").call(gitBranch="main", entrypoint="cli")
+
+
+async def test_a_projects_alert_is_a_row(looping):
+    async with dashboard() as user:
+        assert re.search(r"▲ BURN +▸ project etl +30 sessions", user.cursor)
+        await user.sees("Project etl", "$30")
+        await user.press("enter")
+        await user.sees("only etl · 30 of 31 shown", "Batch")
+        await user.press("escape", "f")
+        await user.sees("flagged only · 30 of 31 shown")
+        assert "Elsewhere" not in user.text
+
+
+async def test_groups_by_project_branch_and_origin(looping):
+    async with dashboard() as user:
+        await user.press("b")
+        await user.until(lambda: "▲ BURN  etl  30 sessions" in user.cursor)
+        await user.press(*"bbbb")
+        await user.sees("etl · main 30 sessions", "shop · main 1 session")
+        await user.press("b")
+        await user.sees("headless 30 sessions", "terminal 1 session")
