@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
-from typing import Any, ClassVar, Protocol
+from collections.abc import Collection, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from msgspec import Struct
 
@@ -13,6 +13,9 @@ from usagetop.readers.io.files import explain, stamp, stamp_of, status_of, walk
 from usagetop.readers.ledger import Ledger
 from usagetop.readers.presence import Facts, Presence, Remedy
 from usagetop.readers.registry import HARNESSES
+
+if TYPE_CHECKING:
+    from usagetop.readers.control import Hooking, LastingCap
 
 NEVER = float("inf")
 
@@ -106,6 +109,29 @@ class Reader(ABC):
     def remedy(self, root: str, facts: Facts, presence: Presence) -> Remedy:
         """How to put a cap on this session."""
         return Remedy(advice=f"Lower the context at which {HARNESSES[self.name].label} compacts, in its own settings.")
+
+    def lasting_cap(self, root: str, facts: Facts, presence: Presence, tokens: int) -> LastingCap | None:
+        """The settings for a cap of that size, or None if it has none. Raises Refusal if they would not work."""
+        return None
+
+    def overriding(self, root: str, facts: Facts, presence: Presence, path: str) -> str | None:
+        """What would still decide this session's cap if one were written to that file."""
+        return presence.cap.source if "managed" in presence.cap.obstacles else None
+
+    def interrupt(self, root: str, session: str, threads: Collection[str], presence: Presence) -> str:
+        """Stop one session of a shared process, and say what came of it. Raises Refusal if that fails."""
+        raise NotImplementedError
+
+    def can_interrupt(self, root: str, presence: Presence) -> bool:
+        return False
+
+    def hooking(self, root: str) -> Hooking | None:
+        """None if the guard cannot hook into it."""
+        return None
+
+    def hook_obstacles(self, root: str, command: str) -> list[str]:
+        """Why it would not run the installed hooks that have this command, each with its remedy."""
+        return []
 
     def may_have_changed(self, source: Source) -> bool:
         """A quick check that spares most calls of `locate`."""

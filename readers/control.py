@@ -1,0 +1,40 @@
+"""What a harness declares so that it can be capped, stopped and hooked. The changing itself is done above the readers."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from msgspec import Struct
+
+Format = Literal["json", "jsonc", "toml"]  # only "jsonc" may hold comments and trailing commas
+
+
+class Refusal(Exception):
+    """Why it cannot be done, and what to do instead, in whole sentences."""
+
+
+class LastingCap(Struct, frozen=True, kw_only=True):
+    """The settings that make a harness compact at a given size."""
+
+    format: Format
+    values: dict[tuple[str, ...], int | float | str | bool]  # by their keys, from the top of the file down
+    user_file: str  # it need not exist
+    project_file: str | None = None  # None if the harness would obey none for this session
+    at_once: bool = False  # running sessions take it up; else it takes a resume
+    compacts_at: int | None = None  # if not at the size that was asked for
+    note: str = ""  # anything more that the user should know first
+
+
+class Hook(Struct, frozen=True):
+    event: str
+    matcher: str | None = None
+    holds: bool = False  # it may keep a thread waiting, so it needs a long time-out
+
+
+class Hooking(Struct, frozen=True, kw_only=True):
+    """Where the guard's hooks go. The harness's package also has a `hook` module: see `readers.hook_event`."""
+
+    file: str
+    hooks: tuple[Hook, ...]
+    status_line: bool = False  # the same file takes a `statusLine`
+    note: str = ""  # what is left for the user to do
