@@ -371,3 +371,18 @@ def test_the_remembered_command_follows_a_variable_written_mid_run(home, start):
     run.presence()
     session.process.communicate()
     assert "--settings" in Run(session, memory).remedy().argv
+
+
+def test_a_session_before_its_first_prompt_raises_nothing(home, agent):
+    session = home.claude().register(agent(), "idle")
+    assert home.row(session)["alerts"] == []
+    assert home.row(session.add(session.prompt()))["alerts"] == []
+
+
+def test_a_cap_that_was_written_and_removed_mid_run_lasts_from_run_to_run(home, start):
+    session = start()
+    assert home.stats(session)["autocompact"] == "none"
+    path = home.write(LOCAL, {"env": {WINDOW: "200000"}})
+    assert home.stats(session)["autocompactCap"] == 200_000
+    path.unlink()
+    assert home.stats(session)["autocompactCap"] == 200_000

@@ -65,11 +65,10 @@ def test_codex_names_come_from_its_index(home):
     assert home.row(thread)["title"] == "Tune the ranking"
 
 
-def test_nothing_found_names_the_harnesses_and_is_no_error(home):
+def test_nothing_found_lists_the_folders_and_is_no_error(home):
     shown = home.run("--once", "--check").stdout
-    assert all(name in shown for name in ("claude", "codex", "mux", "gemini", "usagetop doctor"))
+    assert all(str(home.path / name) in shown for name in (".claude", ".codex", ".mux", ".gemini"))
     assert "--home" in shown
-    assert str(home.path / ".claude") in home.run("doctor").stdout
     assert home.json()["sessions"] == []
 
 

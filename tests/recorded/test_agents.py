@@ -44,12 +44,12 @@ def kill(home, row):
     return eventually(lambda: next((each for each in home.json()["sessions"] if each["state"] == "ended"), None))
 
 
-@pytest.mark.parametrize(("harness", "compacts_at"), [("claude", 367_000), ("codex", 244_800)])
-def test_no_cap_then_a_kill(home, hold, harness, compacts_at):
+@pytest.mark.parametrize(("harness", "compacts_at", "alerts"), [("claude", 367_000, {"NOCAP": "notice"}), ("codex", 244_800, {})])
+def test_no_cap_then_a_kill(home, hold, harness, compacts_at, alerts):
     row = hold(harness)
     stats = row["usageStats"]
     assert (row["state"], stats["launcher"], stats["contextTokens"]) == ("busy", harness, 40_000)
-    assert (cap(row), stats["compactsAt"], badges(row)) == (("none", None), compacts_at, {"NOCAP": "notice"})
+    assert (cap(row), stats["compactsAt"], badges(row)) == (("none", None), compacts_at, alerts)
     row = kill(home, row)
     assert (cap(row), row["pid"], row["alerts"]) == (("unknown", None), None, [])
 

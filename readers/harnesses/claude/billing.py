@@ -32,6 +32,11 @@ class Reply(Struct, array_like=True, gc=False):
     is_lost: bool = False  # and reported so
     is_copy: bool = False
 
+    @property
+    def output_key(self) -> str:
+        """Of the call that stands in for it while only its output is known."""
+        return f"{self.id}/0/{self.first_line[-_MARK_LENGTH:]}"
+
 
 class Billing(LineLedger, kw_only=True):
     replies: dict[str, Reply] = {}  # by thread
@@ -79,6 +84,7 @@ class Billing(LineLedger, kw_only=True):
         if usage is None or not prompt:
             if not reply.prompt:
                 self._await_usage(thread, reply, record, is_first_reply=earlier is None)
+                self._bill_output(thread, reply, message)
         elif not reply.prompt:
             reply.prompt, reply.output = prompt, output
             self._new_call(thread, reply, record, usage, message.model or "unknown")
@@ -130,6 +136,13 @@ class Billing(LineLedger, kw_only=True):
         else:
             self.floor = _USAGE_TO_COME
 
+    def _bill_output(self, thread: Thread, reply: Reply, message: Message) -> None:
+        """What is known of a reply without a prompt still counts towards the floor."""
+        usage = message.usage
+        if usage is not None and (usage.output_tokens or 0) > max(reply.output, 0) and not reply.is_copy:
+            reply.output, thread.model = usage.output_tokens or 0, message.model or "unknown"
+            thread.calls[reply.output_key] = usage.call(reply.time, thread.model)
+
     def settle(self, thread: Thread) -> None:
         """The latest reply's usage is overdue, if it has not come."""
         reply = self.replies.get(thread.id)
@@ -179,6 +192,7 @@ class Billing(LineLedger, kw_only=True):
     def _make_good(self, thread: Thread, reply: Reply) -> None:
         """What looked lost of this reply was not."""
         self.floor = ""
+        thread.calls.pop(reply.output_key, None)
         if reply.is_lost:
             if thread.contexts[-1] == Context(reply.time, None):
                 thread.contexts.pop()

@@ -83,4 +83,6 @@ def sample(home):
     session.add(session.record("attachment", attachment=side_call)).compact().call(70, done=True)
     session.add(session.prompt(), session.tool_use("t2", given={"command": "make"}, gitBranch="cart"))
     session.add(session.result("t2", "x" * 7000, failed=True), session.tool_use("t3", "Read", {"file_path": "a.py"}))
+    relayed = home.claude().call(0, out=3, id="relay", ago=90).call(11, out=3, id="relay", ago=89)
+    relayed.call(12, id="relay", ago=80).call(13, id="relay", ago=70)
     home.claude().call(10, out=90, ago=200, id="first").call(80)
