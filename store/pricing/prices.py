@@ -6,10 +6,10 @@ import os
 import zlib
 from collections.abc import Mapping
 from importlib.machinery import PathFinder
-from typing import Any
 
 import msgspec
 
+from usagetop.readers.base import Memory
 from usagetop.readers.io.files import stamp
 from usagetop.readers.ledger import Call
 from usagetop.store.model.names import bare_names, plain
@@ -30,7 +30,7 @@ def _list_version() -> tuple[int, ...]:
 
 
 class Prices:
-    def __init__(self, memory: Any, overrides: Mapping[str, Override]) -> None:
+    def __init__(self, memory: Memory, overrides: Mapping[str, Override]) -> None:
         self._memory = memory
         self._overrides = {plain(name): prices for name, prices in overrides.items()}
         self.version = zlib.crc32(msgspec.msgpack.encode([_list_version(), sorted(self._overrides.items())]))
@@ -126,5 +126,5 @@ class Prices:
 
     def _remember(self) -> bytes:
         stored = msgspec.msgpack.encode(_Known(self.version, self._schedules, self._facts))
-        (getattr(self._memory, "put", None) or self._memory.__setitem__)(_KEY, stored)
+        self._memory[_KEY] = stored
         return stored

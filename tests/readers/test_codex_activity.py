@@ -202,3 +202,18 @@ def test_a_name_that_repeats_the_prompt_is_not_used(home):
     assert name(home, newer, ("Use SECRET", 9)) is None
     assert name(home, newer, ("A long prompt with SECRET is cut sh…", 9)) is None
     assert name(home, newer, ("Use a key", 9)) == "Use a key"
+
+
+def test_an_outcome_goes_to_the_call_that_it_names(home):
+    thread = home.codex().tool("exec_command", {"cmd": "ls"}, "a").tool("exec_command", {"cmd": "make"}, "b")
+    item = {"type": "CommandExecution", "id": "a", "command": ["other"], "status": "failed"}
+    thread.event("item_completed", item=item).event("item_completed", item={"type": "Reasoning", "id": "a"})
+    thread.item("message", role="developer").result(key="a").result(key="b").event("item_completed", item=item)
+    assert [(step.detail, step.failed) for step in read(thread).thread.steps] == [("ls", True), ("make", False)]
+
+
+def test_a_direct_command_may_wait_for_approval_until_its_result(home):
+    thread = home.codex()
+    thread.add(thread.record("turn_context", approval_policy="untrusted")).tool("shell", {"command": ["ls"]})
+    assert read(thread).thread.approvable_since is not None
+    assert read(thread.result()).thread.approvable_since is None

@@ -348,3 +348,49 @@ def test_a_version_without_locks_is_found_by_its_rollout_and_never_surely_ended(
     assert codex.start(holds=codex.thread.path).look(version="0.120.0").process.pid == codex.pid
     codex.process.communicate()
     assert codex.look(version="0.120.0") is None
+
+
+def test_what_only_starts_a_thread_is_left_out_of_its_resume(codex):
+    codex.start("--worktree", "-i", "a.png", "b.png", "--thread-source", "ci", "resume", "--last")
+    assert codex.remedy().argv[:2] == ("codex", "-c")
+    assert codex.look().cwd is None
+
+
+def test_the_folder_is_the_one_that_codex_was_told_to_work_in(codex):
+    assert codex.start("-C", "src").look().cwd == str(codex.cwd / "src")
+    codex.process.communicate()
+    assert codex.start("app-server").look().cwd is None
+
+
+def test_a_terminal_in_another_folder_or_on_a_fork_lends_no_flags(codex):
+    codex.start("--yolo", "-C", "..", holds="").start("--yolo", "-C", "/nowhere", "fork", codex.thread.id, holds="")
+    assert "--yolo" not in codex.start(*DAEMON).remedy().argv
+
+
+def test_an_editors_thread_takes_no_flags_from_a_terminal(codex):
+    assert "--yolo" not in codex.start("--yolo", holds="").start("app-server").remedy().argv
+
+
+def test_a_wrapper_that_sets_a_limit_is_not_used(codex):
+    wrapper = codex.home.write("bin/big", f'#!/bin/sh\n{sys.executable} {codex.program} "$@" -c {LIMIT}=900000\nexit\n')
+    wrapper.chmod(0o755)
+    assert codex.start(through=[wrapper]).remedy().argv[:3] == ("codex", "-c", f"{LIMIT}=200000")
+
+
+def test_a_thread_that_was_seen_before_its_first_prompt_gets_its_flags_later(codex):
+    codex.start("--search")
+    assert codex.reader.observe(str(codex.thread.root), {}, {})[codex.thread.id].state == "idle"
+    assert codex.remedy().argv[:2] == ("codex", "--search")
+
+
+def test_old_versions_drop_the_settings_before_exec(codex):
+    argv = ["codex", "-c", f"{LIMIT}=5", "exec", "-c", f"{LIMIT}_scope='body_after_prefix'"]
+    layers = [caps.gather(argv, "root", "cwd", 0, version) for version in ("0.120.0", "0.177.4")]
+    assert [caps.decide(each) for each in layers] == [caps.Setting(), caps.Setting(5, f"-c {LIMIT}", after_prefix=True)]
+
+
+def test_only_an_administrators_file_is_managed_and_a_limit_is_a_number(codex):
+    codex.home.write(".codex/config.toml", f"{LIMIT} = 5")
+    assert not decided(codex).managed
+    codex.home.write(".codex/config.toml", f'{LIMIT} = "200k"')
+    assert "not a whole number" in decided(codex).doubt

@@ -259,3 +259,67 @@ def test_an_old_rollouts_end_is_looked_at_once(home, monkeypatch):
 def test_xcodes_folder_is_read(home):
     home.codex()
     assert home.stats(home.codex(root="Library/Developer/Xcode/CodingAssistant/codex").call(7))["tokens24h"] == 7
+
+
+@pytest.mark.parametrize(
+    ("usage", "expected"),
+    [
+        ({"cached_input_tokens": 8, "cache_write_input_tokens": 8}, (0, 8, 2, 5, 0)),
+        ({"reasoning_output_tokens": 9}, (10, 0, 0, 0, 5)),
+    ],
+)
+def test_no_part_is_larger_than_its_whole(home, usage, expected):
+    record = (thread := home.codex()).reply(10, out=5)
+    record["payload"]["usage"] |= usage
+    (call,) = read(thread.add(record)).thread.calls.values()
+    assert (call.input, call.cache_read, call.write_5m, call.output, call.reasoning) == expected
+
+
+def test_only_a_local_provider_changes_the_price(home):
+    threads = [home.codex(model_provider=provider).call() for provider in ("ollama", "openai")]
+    assert [call.priced_as for each in threads for call in read(each).thread.calls.values()] == ["ollama:gpt-5.5", None]
+
+
+@pytest.mark.parametrize("messages", [3, 5])
+def test_usage_may_come_after_several_messages(home, messages):
+    thread = home.codex()
+    for number in range(messages):
+        thread.says(ago=90 - number)
+    assert prompts(thread.call(7)) == [7]
+
+
+def test_a_reviews_result_is_no_reply(home):
+    thread = home.codex().event("item_completed", item={"type": "ExitedReviewMode"}).says().event("task_complete")
+    assert prompts(thread) == []
+    assert is_lost(thread.event("item_completed", item={"type": "Reasoning"}).tool("one").event("task_complete"))
+
+
+def test_a_record_that_was_written_again_after_a_crash_is_no_loss(home):
+    thread = home.codex()
+    record = encoded(thread.reply(response_id=LONG_ID))
+    assert is_lost(thread.add(record[:-40] + b"\n"))
+    assert not is_lost(thread.add(record))
+
+
+def test_where_counts_are_the_usage_a_damaged_one_is_lost(home):
+    assert is_lost(home.codex().count(5, 5).add(b'{"type":"event_msg","payload":{"type":"token_count","in\n'))
+    assert is_lost(home.codex().add({"type": "event_msg", "payload": {"type": "token_count", "info": {}}}))
+    assert is_lost(home.codex().call().add(b'{"type":"compacted","payl\n'))
+
+
+def test_only_the_first_header_describes_the_file(home):
+    thread = home.codex()
+    thread.path = thread.path.rename(thread.path.with_name("renamed.jsonl"))
+    assert read(thread.add(thread.record("session_meta", id="source")).call()).thread.id == thread.id
+
+
+def test_a_childs_replay_is_known_by_its_earlier_times(home):
+    child = home.codex(starts=False, parent_thread_id="parent").event("task_started", 5000).count(500, 500, ago=4990)
+    assert prompts(child.event("task_started", 600).count(540, 40, ago=600)) == [40]
+
+
+def test_a_copied_record_that_names_no_thread_is_still_a_copy(home):
+    fork = home.codex(id=ordered_id(5), starts=False, forked_from_id="source")
+    fork.event("task_started", 600, turn_id=ordered_id(4)).call(500, thread_id=None)
+    fork.event("thread_settings_applied", thread_id=fork.id).count(900, 400)
+    assert prompts(fork.event("task_started", turn_id=ordered_id(6)).call(7, thread_id=None)) == [7]

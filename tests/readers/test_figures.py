@@ -1,5 +1,6 @@
 """What is counted, and once."""
 
+import json
 import os
 import time
 
@@ -167,3 +168,19 @@ def test_opencode_is_read_through_its_log_and_left_as_it_was(home):
     database.database.close()
     assert home.stats(database)["tokens24h"] == 1030
     assert list(database.path.parent.iterdir()) == [database.path]
+
+
+@pytest.mark.parametrize("harness", ["codex", "gemini"])
+def test_output_that_comes_without_a_prompt_still_raises_an_alert(home, harness):
+    row = home.row(getattr(home, harness)().call(0, out=9_000_000))
+    assert (row["usageStats"]["costUsd24h"], "BURN" in badges(row)) == (None, True)
+
+
+def test_a_past_moment_has_the_title_effort_and_window_of_then(home):
+    thread = home.codex(ago=9000).call(ago=8000).event("task_started", 60, model_context_window=475_000)
+    thread.add(thread.record("turn_context", effort="low")).call()
+    names = [{"id": thread.id, "thread_name": name, "updated_at": stamp(ago)} for name, ago in (("A", 8000), ("B", 9))]
+    home.write(".codex/session_index.jsonl", "\n".join(map(json.dumps, names)))
+    rows = home.row(thread, "--at", "1h"), home.row(thread)
+    described = [(row["title"], row["effort"], row["usageStats"]["contextWindow"]) for row in rows]
+    assert described == [("A", "high", 258_400), ("B", "low", 475_000)]

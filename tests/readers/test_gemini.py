@@ -226,3 +226,18 @@ def test_a_pending_command_without_a_process_waits_for_approval(session, spawn, 
     monkeypatch.setattr(approvals, "_PATIENCE_SECONDS", -1)
     StandIn(spawn, session.cwd, "gemini", *arguments)
     assert session.look(approvable=(Approvable(session.chat.id, time.time()),)).state == state
+
+
+def test_a_reply_that_is_written_again_without_tokens_is_one_reply(home):
+    chat = home.gemini()
+    replies = [chat.reply() for _ in range(3)]
+    assert read(chat.add(*replies, *(reply | {"tokens": None} for reply in replies))).damaged == 0
+
+
+def test_only_a_name_or_a_path_is_kept_of_a_tool(home):
+    chat = home.gemini()
+    image = chat.tool("read_file", {"absolute_path": "/a.png"}, "success") | {"result": [{"inlineData": "x" * 90_000}]}
+    text = chat.tool("write_file", {"file_path": "a\nSECRET"}, "success", "x" * 9000 + "\nExit Code: 1\nSignal: 2")
+    own = read(chat.add(chat.reply() | {"toolCalls": [image, text, chat.tool("a SECRET")]})).thread
+    steps = [(step.detail, round(step.size, -3), step.failed) for step in own.steps]
+    assert steps == [("/a.png", 4000, False), (None, 9000, False)]

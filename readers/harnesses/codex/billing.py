@@ -78,8 +78,7 @@ class Billing(Activity, kw_only=True):
         self.unbilled_replies = 0
         self.awaits_estimate = False
         if usage is None or not usage.input_tokens or usage.output_tokens is None:  # no prompt is empty
-            self.lose_usage(Gap(time, key=key))
-            thread.contexts.append(Context(time, None))
+            self._bill_without_prompt(key, usage, model, time)
             return
         prompt, output = usage.input_tokens, usage.output_tokens
         cached, written = usage.cached_input_tokens or 0, usage.cache_write_input_tokens or 0
@@ -96,6 +95,14 @@ class Billing(Activity, kw_only=True):
         self.has_usage = True
         if thread.stalls:
             self.note_question(time)
+
+    def _bill_without_prompt(self, key: str, usage: Usage | None, model: str | None, time: float) -> None:
+        """Its output, if any, still counts towards the floor of the sums."""
+        thread, output = self.thread, usage.output_tokens if usage else None
+        self.lose_usage(Gap(time, key=None if output else key))
+        thread.contexts.append(Context(time, None))
+        if output:
+            thread.calls[key] = Call(time, model or thread.model or "unknown", 0, 0, 0, 0, output, 0, self.tier)
 
     def note_reply(self, time: float) -> None:
         self.unbilled_replies += 1

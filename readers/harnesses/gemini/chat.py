@@ -82,7 +82,7 @@ class Chat(LineLedger, kw_only=True):
     call_key: ClassVar[bytes | None] = rb'^\{\s*"id"\s*:\s*"([\w-]{1,80})"'
 
     unbilled: dict[str, float] = {}  # replies whose tokens are still to come
-    zeroed: str = ""  # the latest reply whose tokens were all zero
+    zeroed: str | None = None  # the latest reply whose prompt was given as zero
     latest: float = 0  # the time of the newest message
     reply: str = ""  # the id of the newest reply, whose tools are followed
     finished_tools: list[str] = []  # of that reply
@@ -99,6 +99,8 @@ class Chat(LineLedger, kw_only=True):
                 self._message(line, line.timestamp.timestamp())
             elif line.tokens and str(line.id) in self.unbilled:
                 self._bill(line, line.tokens, self.unbilled[str(line.id)])
+            elif line.tokens and self.zeroed and line.id == self.zeroed:
+                self._bill(line, line.tokens, thread.calls[self.zeroed].time)
             elif line.tokens and str(line.id) not in thread.calls and line.type in (None, "gemini"):
                 self.note_damage("a reply has no timestamp", Gap(key=str(line.id)))
             for listed in line.messages or ():
@@ -142,18 +144,18 @@ class Chat(LineLedger, kw_only=True):
     def _bill(self, line: Line, usage: _Usage, time: float) -> None:
         thread, key, cached = self.thread, str(line.id), min(usage.cached, usage.input)
         known = thread.calls.get(key)
-        if known is None and not usage.input:  # no prompt is empty
-            if key != self.zeroed:
-                self.zeroed, self.unbilled[key] = key, time
-                self.note_damage(_NO_USAGE, Gap(time, key=key))
-                thread.contexts.append(Context(time, None))
-            return
-        if known is None and key == self.zeroed:
-            self.take_back_damage(key)
         fresh = usage.input - cached + usage.tool
         model = line.model or (known.model if known else thread.model)
         call = Call(time, model or "unknown", fresh, cached, 0, 0, usage.output, usage.thoughts)
-        if known is None:
+        was_zeroed = key == self.zeroed and usage.input > 0
+        if was_zeroed:
+            self.zeroed = None
+            self.take_back_damage(f"{key}/prompt")
+        if known is None and not usage.input:  # no prompt is empty; the rest counts towards the floor of the sums
+            self.zeroed, thread.calls[key] = key, call
+            self.note_damage(_NO_USAGE, Gap(time, key=f"{key}/prompt"))
+            thread.contexts.append(Context(time, None))
+        elif known is None or was_zeroed:
             self.unbilled.clear()
             thread.model = model
             thread.change("window", _GEMMA_WINDOW if "gemma" in call.model else WINDOW, time)
