@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import gc
-import queue
 import sys
 import threading
 import time
+from collections import deque
+from collections.abc import Iterator
 from contextlib import suppress
 
 import msgspec
+from msgspec.structs import replace
 
+from usagetop.app import VERSION
 from usagetop.app.hosts import messages
+from usagetop.app.hosts.differ import Differ, as_sent
 from usagetop.app.invocation import Invocation
 from usagetop.store.live.loop import LiveStore, Subscriber
 from usagetop.store.model.detail import Detail
@@ -20,65 +24,89 @@ from usagetop.store.model.rows import Snapshot
 _MAX_REQUEST_BYTES = 1 << 16
 
 
-class _Outbox:
-    """Holds only the newest of each kind, so that a slow viewer makes no backlog."""
-
-    def __init__(self) -> None:
-        self._newest: dict[type, Snapshot | Detail | Exception | None] = {}
-        self._kinds: queue.SimpleQueue[type] = queue.SimpleQueue()
-        self._lock = threading.Lock()
-
-    def put(self, item: Snapshot | Detail | Exception | None) -> None:
-        with self._lock:
-            if type(item) not in self._newest:
-                self._kinds.put(type(item))
-            self._newest[type(item)] = item
-
-    def take(self, seconds: float) -> Snapshot | Detail | Exception | None:
-        kind = self._kinds.get(timeout=seconds)
-        with self._lock:
-            return self._newest.pop(kind)
-
-
 def run(invocation: Invocation) -> int:
     gc.enable()
-    outbox, options = _Outbox(), msgspec.structs.replace(invocation.options, charts=True)
-    store = LiveStore(options, Subscriber(outbox.put, outbox.put, outbox.put), invocation.args.at)
-    threading.Thread(target=_take_requests, args=(store, options.host, outbox), daemon=True).start()
-    store.start()
+    stream = _Stream(invocation)
+    threading.Thread(target=stream.take_requests, daemon=True).start()
+    stream.store.start()
     try:
-        _send(outbox)
+        for message in stream.outgoing():
+            sys.stdout.buffer.write(messages.encode(message))
+            sys.stdout.flush()
     finally:
-        store.stop()
+        stream.store.stop()
     return 0
 
 
-def _send(outbox: _Outbox) -> None:
-    differ = messages.Differ()
-    while True:
-        message: messages.Message
-        try:
-            item = outbox.take(messages.HEARTBEAT_SECONDS)
-        except queue.Empty:
-            message = messages.Heartbeat(time.time())
-        else:
-            if item is None:
-                return
-            if isinstance(item, Exception):
-                raise item
-            message = differ.message(item, time.time()) if isinstance(item, Snapshot) else messages.Drilled(item)
-        sys.stdout.buffer.write(messages.encode(message))
-        sys.stdout.flush()
+class _Stream:
+    """Holds only the newest of each kind, so that a slow viewer makes no backlog."""
 
+    def __init__(self, invocation: Invocation) -> None:
+        options, at = replace(invocation.options, charts=True), invocation.args.at
+        self.store = LiveStore(options, Subscriber(self._take_snapshot, self._take_detail, self._end), at)
+        self._host = options.host
+        self._request = messages.Request(at)
+        self._snapshots: dict[bool, Snapshot] = {}  # by `live`
+        self._details: deque[Detail] = deque(maxlen=1)
+        self._endings: list[Exception | None] = []
+        self._woken = threading.Event()
+        self._asked_for, self._present = Differ(), Differ()
+        self._is_opened = False
 
-def _take_requests(store: LiveStore, host: str, outbox: _Outbox) -> None:
-    has_viewer = False
-    with suppress(OSError), open(0, "rb", closefd=False) as requests:
-        while line := requests.readline(_MAX_REQUEST_BYTES):
-            with suppress(ValueError):
-                request = msgspec.json.decode(line, type=messages.Request)
-                store.travel(request.at)
-                store.follow((host, *request.follow) if request.follow else None)
-                has_viewer = True
-    if has_viewer:  # with no input at all, as under a script, it goes on until its output is closed
-        outbox.put(None)
+    def outgoing(self) -> Iterator[messages.Message]:
+        beat = time.monotonic() + messages.HEARTBEAT_SECONDS
+        while not self._endings:
+            self._woken.wait(max(0, beat - time.monotonic()))
+            self._woken.clear()
+            for message in self._news(self._request):
+                yield message
+                beat = time.monotonic() + messages.HEARTBEAT_SECONDS
+            if time.monotonic() >= beat:
+                yield messages.Heartbeat(time.time(), round(self.store.stalled_seconds(), 1))
+                beat = time.monotonic() + messages.HEARTBEAT_SECONDS
+        if failure := self._endings[0]:
+            raise failure
+
+    def take_requests(self) -> None:
+        has_viewer = False
+        with suppress(OSError), open(0, "rb", closefd=False) as requests:
+            while line := requests.readline(_MAX_REQUEST_BYTES):
+                with suppress(ValueError, RecursionError):
+                    self._request = request = msgspec.json.decode(line, type=messages.Request)
+                    self.store.travel(request.at)
+                    self.store.follow((self._host, *request.follow) if request.follow else None)
+                    self._woken.set()
+                    has_viewer = True
+        if has_viewer:  # with no input at all, as under a script, it goes on until its output is closed
+            self._end(None)
+
+    def _news(self, request: messages.Request) -> Iterator[messages.Message]:
+        wanted, live = self._snapshots.get(request.at is None), self._snapshots.get(True)
+        if wanted and wanted.at == request.at:
+            yield from map(self._stamped, self._asked_for.changes(wanted, request.private))
+        if not self._is_opened:
+            return
+        if live and request.present and request.at is not None:
+            for changes in self._present.changes(live, private=False):
+                yield messages.Present(replace(changes.snapshot, folders=()), changes.removed, time.time())
+        if self._details:
+            detail = self._details.pop()
+            yield messages.Drilled(replace(detail, row=as_sent(detail.row, request.private)))
+
+    def _stamped(self, changes: messages.Changes) -> messages.Message:
+        if self._is_opened:
+            return messages.Changes(replace(changes.snapshot, folders=()), changes.removed, time.time())
+        self._is_opened = True
+        return messages.Whole(messages.SCHEMA, VERSION, time.time(), changes.snapshot, keeps_flags=True)
+
+    def _take_snapshot(self, snapshot: Snapshot) -> None:
+        self._snapshots[snapshot.live] = snapshot
+        self._woken.set()
+
+    def _take_detail(self, detail: Detail) -> None:
+        self._details.append(detail)
+        self._woken.set()
+
+    def _end(self, failure: Exception | None) -> None:
+        self._endings.append(failure)
+        self._woken.set()

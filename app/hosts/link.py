@@ -6,43 +6,41 @@ import os
 import subprocess
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
-from typing import IO
+from io import BufferedReader
+from typing import IO, cast
 
 from msgspec.structs import replace
 
-from usagetop.app.child import kill_with_its_children
+from usagetop.app import child, stalls
 from usagetop.app.hosts import messages
-from usagetop.app.hosts.mirror import Mirror
+from usagetop.app.hosts.connection import Connection, lines_of
+from usagetop.app.hosts.mirror import Remote
+from usagetop.app.hosts.ssh import ssh_argv
 from usagetop.readers.io.files import explain
 from usagetop.store.model.detail import Detail
 from usagetop.store.model.rows import Host, Snapshot
 from usagetop.store.model.words import printable
 
 SILENCE_SECONDS = 12
-_OPTIONS = ("-T", "-o", "BatchMode=yes", "-o", "ConnectTimeout=10", "-o", "RemoteCommand=none")
 _FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 1, 60
-_MAX_STRAY_LINES = 2000
 _NOT_FOUND = 127
 
 
 class Link:
-    """`host` and `snapshot` are replaced whole, so any thread may read them."""
+    """`host` and the snapshots are replaced whole, so any thread may read them."""
 
     def __init__(
-        self,
-        name: str,
-        ssh: Sequence[str],
-        command: str,
-        on_change: Callable[[], None],
-        on_detail: Callable[[Detail], None],
+        self, remote: Remote, command: str, on_change: Callable[[], None], on_detail: Callable[[Detail], None]
     ) -> None:
-        self.host = Host(name, "connecting")
-        self.snapshot: Snapshot | None = None
+        self.host = Host(remote.name, "connecting")
+        self.is_stalled = False  # it is lost though it answers
         self.request = messages.Request()
-        self._argv = [*ssh, *_OPTIONS, "--", name, command]
-        self._mirror = Mirror(name, ssh)
+        self._newest: dict[bool, Snapshot] = {}  # by `live`, as the host sent them
+        self._shown: dict[bool, Snapshot] = {}  # the same, but stale while it is lost
+        self._remote = remote
+        self._command = command
         self._on_change = on_change
         self._on_detail = on_detail
         self._lock = threading.Lock()
@@ -51,6 +49,11 @@ class Link:
         self._heard = time.monotonic()
         self._heard_at: float | None = None
         self._fault = self._complaint = ""
+
+    def snapshot(self, at: float | None) -> Snapshot | None:
+        """What it has sent of that moment."""
+        found = self._shown.get(at is None)
+        return found if found and found.at == at else None
 
     def start(self, reconnect: bool) -> None:
         threading.Thread(target=self._run, args=(reconnect,), name=f"link {self.host.name}", daemon=True).start()
@@ -72,7 +75,7 @@ class Link:
 
     def _drop(self, fault: str) -> None:
         self._fault = self._fault or fault
-        kill_with_its_children(self._process)
+        child.kill_with_its_children(self._process)
 
     def _run(self, reconnect: bool) -> None:
         pause = _FIRST_RETRY_SECONDS
@@ -81,25 +84,21 @@ class Link:
             try:
                 reason = self._connect()
             except OSError as error:
-                reason = f"cannot run {self._argv[0]}: {explain(error)}"
+                reason = f"cannot run {self._remote.ssh[0]}: {explain(error)}"
             if self.host.state == "up" and time.monotonic() - began > SILENCE_SECONDS:
                 pause = _FIRST_RETRY_SECONDS
-            if self.snapshot and self.host.state != "lost":
-                self.snapshot = replace(
-                    self.snapshot, rows=tuple(replace(row, stale=True) for row in self.snapshot.rows)
-                )
-            self.host = Host(self.host.name, "lost", printable(reason[:300]).rstrip("."), self._heard_at)
-            self._on_change()
+            self.is_stalled = False
+            self._lose(reason)
             if not reconnect or self._closed.wait(pause):
                 return
             pause = min(pause * 2, _LAST_RETRY_SECONDS)
 
     def _connect(self) -> str:
         """Returns why it ended."""
+        connection = Connection(self._remote)
+        argv = ssh_argv(self._remote.ssh, self._remote.name, self._command)
         self._heard, self._fault, self._complaint = time.monotonic(), "", ""
-        pipe, env = subprocess.PIPE, os.environ | {"SSH_ASKPASS_REQUIRE": "never"}
-        # Without a terminal of its own, not even a jump host's ssh can prompt.
-        process = subprocess.Popen(self._argv, stdin=pipe, stdout=pipe, stderr=pipe, env=env, start_new_session=True)
+        process = child.start(argv, env=os.environ | {"SSH_ASKPASS_REQUIRE": "never"})
         assert process.stdin and process.stdout and process.stderr
         self._process = process
         listener = threading.Thread(target=self._note_complaints, args=(process.stderr,), daemon=True)
@@ -107,7 +106,7 @@ class Link:
         self.ask(self.request)
         try:
             if not self._closed.is_set():
-                self._receive(process.stdout)
+                self._receive(cast("BufferedReader", process.stdout), connection)
             process.wait(1)
         except messages.IncompatibleError as error:
             self._fault = str(error)
@@ -125,33 +124,45 @@ class Link:
             return f"{self._complaint or 'usagetop was not found'}; give its path with remote_command"
         return self._fault or self._complaint or "the connection was closed"
 
-    def _receive(self, stream: IO[bytes]) -> None:
-        strays, opened = 0, False
-        while line := stream.readline(messages.MAX_LINE_BYTES):
-            if not line.endswith(b"\n"):
-                if len(line) < messages.MAX_LINE_BYTES:
-                    return  # cut off as the connection ended
-                raise messages.IncompatibleError(f"it sent a line of over {messages.MAX_LINE_BYTES >> 20} MiB")
-            if not opened:  # a banner may lack its last newline
-                line = line[max(0, line.find(b'{"type":')) :]
-            if (message := messages.decode(line)) is None:
-                if (strays := strays + 1) > _MAX_STRAY_LINES:
-                    raise messages.IncompatibleError("what it sends is not usagetop's stream; check remote_command")
+    def _receive(self, stream: BufferedReader, connection: Connection) -> None:
+        for line in lines_of(stream, self._hear):
+            if (message := connection.decode(line)) is None:
                 continue
-            strays, self._heard, self._complaint = 0, time.monotonic(), ""
-            opened = opened or isinstance(message, messages.Whole)
-            if opened:
-                self._take(message)
+            self._hear()
+            news = connection.take(message)
+            if isinstance(news, Detail):
+                self._on_detail(news)
+            elif news:
+                self._show(news)
+            self._mind_stall(connection.stalled)
 
-    def _take(self, message: messages.Message) -> None:
-        self._heard_at = now = time.time()
-        if isinstance(message, messages.Drilled):
-            self._on_detail(self._mirror.detail(message.detail))
-        elif not isinstance(message, messages.Heartbeat):
-            self.snapshot = snapshot = self._mirror.apply(message, now)
-            if self.host.state != "up":
-                self.host = Host(self.host.name, "up" if snapshot.progress is None else "connecting")
-            self._on_change()
+    def _hear(self) -> None:
+        self._heard, self._complaint = time.monotonic(), ""
+
+    def _show(self, snapshot: Snapshot) -> None:
+        self._newest[snapshot.live] = snapshot
+        self._shown, self.is_stalled = dict(self._newest), False
+        if self.host.state != "up":
+            self.host = Host(self.host.name, "up" if snapshot.progress is None else "connecting")
+        self._on_change()
+
+    def _mind_stall(self, seconds: float) -> None:
+        """The connection stays, since a new one would only leave one more process hanging there."""
+        if seconds < stalls.STALL_SECONDS:
+            self._heard_at = time.time() - seconds
+            if self.is_stalled and self._newest:
+                self._show(self._newest.get(self.request.at is None) or next(iter(self._newest.values())))
+        elif not self.is_stalled:
+            self.is_stalled = True
+            self._lose("it answers, but has stopped reading its records")
+
+    def _lose(self, reason: str) -> None:
+        if self.host.state != "lost":
+            self._shown = {live: stalls.gone_stale(snapshot) for live, snapshot in self._newest.items()}
+        self.host = replace(
+            self.host, state="lost", reason=printable(reason[:300]).rstrip("."), heard_at=self._heard_at
+        )
+        self._on_change()
 
     def _note_complaints(self, stream: IO[bytes]) -> None:
         with stream:

@@ -2,35 +2,45 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
-from msgspec.structs import replace
 
 from usagetop.app import VERSION
+from usagetop.app.hosts.bounds import LAST_MOMENT
 from usagetop.store.model.detail import Detail
-from usagetop.store.model.rows import Key, Row, Snapshot, Value
+from usagetop.store.model.rows import Snapshot, Value
 from usagetop.store.model.words import printable
 
 SCHEMA = 1
 HEARTBEAT_SECONDS = 2.0
 MAX_LINE_BYTES = 32 << 20
+OPENING = b'{"type":'
+
+Seconds = Annotated[float, msgspec.Meta(ge=0, le=LAST_MOMENT)]
 
 
 class Whole(Value, frozen=True, tag="snapshot"):
     schema: int
     version: str
-    clock: float  # when it was sent
+    clock: Seconds  # when it was sent
     snapshot: Snapshot
+    keeps_flags: bool = False  # whether its resume commands have their sessions' own flags
 
 
 class Changes(Value, frozen=True, tag="changes"):
     snapshot: Snapshot  # with only the rows that are new or changed
     removed: tuple[tuple[str, str], ...] = ()  # harness and id
+    clock: Seconds | None = None
+
+
+class Present(Changes, frozen=True, tag="present"):
+    """The changes to a second set of rows, which stays live while the viewer looks at the past."""
 
 
 class Heartbeat(Value, frozen=True, tag="heartbeat"):
-    clock: float
+    clock: Seconds
+    stalled: Seconds | None = None  # for how long its reading has made no progress
 
 
 class Drilled(Value, frozen=True, tag="detail"):
@@ -40,8 +50,10 @@ class Drilled(Value, frozen=True, tag="detail"):
 class Request(Value, frozen=True):
     """From the viewer: all that it wants from now on."""
 
-    at: float | None = None
+    at: Seconds | None = None
     follow: tuple[str, str] | None = None
+    present: bool = False  # the `Present` messages
+    private: bool = False  # the rows' `private_resume`
 
 
 class _Envelope(msgspec.Struct):
@@ -50,8 +62,8 @@ class _Envelope(msgspec.Struct):
     version: Any = "?"
 
 
-Message = Whole | Changes | Heartbeat | Drilled
-_TYPES = ("snapshot", "changes", "heartbeat", "detail")
+Message = Whole | Changes | Present | Heartbeat | Drilled
+_TYPES = ("snapshot", "changes", "present", "heartbeat", "detail")
 _decoder: msgspec.json.Decoder[Message] = msgspec.json.Decoder(Message)
 
 
@@ -77,30 +89,16 @@ def decode(line: bytes) -> Message | None:
             line = msgspec.json.encode(_printable(msgspec.json.decode(line)))
         return _decoder.decode(line)
     except (ValueError, RecursionError) as error:
-        if line.startswith(tuple(f'{{"type":"{name}"'.encode() for name in _TYPES)):  # skipping it would lose rows
+        if line.startswith(tuple(OPENING + f'"{name}"'.encode() for name in _TYPES)):  # skipping it would lose rows
             raise IncompatibleError(f"usagetop {VERSION} cannot read its stream ({error})") from None
         return None
 
 
-def _printable(value: Any) -> Any:
+def _printable(value: Any, key: str = "") -> Any:
     if isinstance(value, str):
+        if key == "privateResume":  # never shown, and a flag's value may have several lines
+            return value if printable(flat := value.replace("\n", "").replace("\t", "")) == flat else None
         return printable(value)
     if isinstance(value, dict):
-        return {key: _printable(entry) for key, entry in value.items()}
+        return {key: _printable(entry, key) for key, entry in value.items()}
     return [_printable(entry) for entry in value] if isinstance(value, list) else value
-
-
-class Differ:
-    """Turns each snapshot into the message that brings a viewer up to date."""
-
-    def __init__(self) -> None:
-        self._sent: dict[Key, Row] | None = None
-
-    def message(self, snapshot: Snapshot, clock: float) -> Whole | Changes:
-        sent, self._sent = self._sent, {row.key: row for row in snapshot.rows}
-        if sent is None:
-            return Whole(SCHEMA, VERSION, clock, snapshot)
-        changed = tuple(row for key, row in self._sent.items() if sent.get(key) is not row)
-        return Changes(
-            replace(snapshot, rows=changed, folders=()), tuple(key[1:] for key in sent.keys() - self._sent.keys())
-        )

@@ -12,13 +12,19 @@ from msgspec.structs import replace
 from usagetop.app.command_words import words_of
 from usagetop.app.errors import UserError
 from usagetop.app.hosts.link import SILENCE_SECONDS, Link
+from usagetop.app.hosts.merging import merge
 from usagetop.app.hosts.messages import Request
+from usagetop.app.hosts.mirror import Remote
+from usagetop.app.hosts.sharing import Sharing
 from usagetop.app.invocation import Invocation
+from usagetop.app.stalls import STALL_FIX
 from usagetop.store.model.detail import Detail
-from usagetop.store.model.rows import Host, Key, Problem, Row, Snapshot, worst_first
+from usagetop.store.model.rows import Host, Key, Problem, Row, Snapshot
 
 
 class Remotes:
+    """`reconnect` is for a viewer that stays. It also needs the present beside the past, and the commands to copy."""
+
     def __init__(
         self, invocation: Invocation, reconnect: bool, on_detail: Callable[[Detail], None] | None = None
     ) -> None:
@@ -26,19 +32,19 @@ class Remotes:
         self._reconnect = reconnect
         self._at: float | None = invocation.args.at
         self._details: queue.SimpleQueue[Detail] = queue.SimpleQueue()
+        self._sharing = {True: Sharing(), False: Sharing()}  # by `live`
         ssh = words_of(invocation.settings.ssh_command)
         options = "".join(f" --harness {name}" for name in invocation.options.harnesses)
         self._links: list[Link] = []
         for host in invocation.hosts:
-            command = host.remote_command or "usagetop"
-            command += "" if "stream" in command.split() else " stream"
-            self._links.append(
-                Link(host.name, ssh, command + options, self.changed.set, on_detail or self._details.put)
-            )
+            program = host.remote_command or "usagetop"
+            command = program if "stream" in program.split() else f"{program} stream"
+            remote = Remote(host.name, ssh, program.partition(" stream")[0])
+            self._links.append(Link(remote, command + options, self.changed.set, on_detail or self._details.put))
 
     def start(self) -> None:
+        self.ask(self._at, None)
         for link in self._links:
-            link.ask(Request(self._at))
             link.start(self._reconnect)
 
     def close(self) -> None:
@@ -48,7 +54,8 @@ class Remotes:
     def ask(self, at: float | None, followed: Key | None) -> None:
         self._at = at
         for link in self._links:
-            request = Request(at, followed[1:] if followed and followed[0] == link.host.name else None)
+            follow = followed[1:] if followed and followed[0] == link.host.name else None
+            request = Request(at, follow, present=self._reconnect, private=self._reconnect)
             if request != link.request:
                 link.ask(request)
 
@@ -60,7 +67,7 @@ class Remotes:
         """Wait until every host has answered or failed."""
         while (left := deadline - time.monotonic()) > 0:
             self.changed.clear()
-            if all(self._view(link)[0].state != "connecting" for link in self._links):
+            if all(self._view(link, self._at)[0].state != "connecting" for link in self._links):
                 return
             self.changed.wait(min(left, 0.5))
             self.drop_silent()
@@ -70,39 +77,37 @@ class Remotes:
         try:
             return self._details.get(timeout=SILENCE_SECONDS)
         except queue.Empty:
-            raise UserError(
-                f"{row.host} did not send the session's detail in {SILENCE_SECONDS} s. Try again."
-            ) from None
+            reason = next(link.host.reason for link in self._links if link.host.name == row.host)
+            cause = f": {reason}." if reason else f" in {SILENCE_SECONDS} s. Try again."
+            raise UserError(f"{row.host} did not send the session's detail{cause}") from None
 
     def merged(self, local: Snapshot) -> Snapshot:
-        views = [self._view(link) for link in self._links]
-        known = [local, *(snapshot for _, snapshot in views if snapshot)]
-        fresh = [local, *(snapshot for host, snapshot in views if snapshot and host.state != "lost")]
-        missing = (
-            _problem(host) for host, _ in views if host.state == "lost" or (host.state != "up" and not self._reconnect)
-        )
+        """With what the hosts have sent of the same moment."""
+        views = [self._view(link, local.at) for link in self._links]
+        fresh = [snapshot for host, snapshot in views if snapshot and host.state != "lost"]
+        stale = [snapshot for host, snapshot in views if snapshot and host.state == "lost"]
+        missing = [
+            left_out(host, STALL_FIX if link.is_stalled else "")
+            for link, (host, _) in zip(self._links, views, strict=True)
+            if host.state == "lost" or (host.state != "up" and not self._reconnect)
+        ]
+        merged = merge(local, fresh, stale, self._sharing[local.live])
         return replace(
-            local,
+            merged,
             now=time.time() if local.live else local.now,
-            rows=tuple(sorted((row for each in known for row in each.rows), key=worst_first)),
-            alerts=tuple(alert for each in known for alert in each.alerts),
-            problems=(*missing, *(problem for each in fresh for problem in each.problems)),
-            limits=tuple(limit for each in fresh for limit in each.limits),
-            burn=tuple(map(sum, zip(*(each.burn for each in fresh if each.burn), strict=True))),
+            problems=(*missing, *merged.problems),
             hosts=tuple(host for host, _ in views),
         )
 
-    def _view(self, link: Link) -> tuple[Host, Snapshot | None]:
-        """What it has sent of another moment is left out."""
-        host, snapshot = link.host, link.snapshot
-        if snapshot and snapshot.at == self._at:
-            is_reading = host.state == "up" and snapshot.progress is not None and not self._reconnect
-            return Host(host.name, "connecting") if is_reading else host, snapshot
-        return host if host.state == "lost" else Host(host.name, "connecting"), None
+    def _view(self, link: Link, at: float | None) -> tuple[Host, Snapshot | None]:
+        host, snapshot = link.host, link.snapshot(at)
+        is_awaited = snapshot is None or (snapshot.progress is not None and not self._reconnect)
+        return Host(host.name, "connecting") if is_awaited and host.state != "lost" else host, snapshot
 
 
-def _problem(host: Host) -> Problem:
-    fix = f"Check that `ssh {host.name} usagetop --version` works without a prompt."
+def left_out(host: Host, fix: str = "") -> Problem:
     return Problem(
-        f"{host.name} is left out: {host.reason or 'it had not answered by the deadline'}.", fix, host=host.name
+        f"{host.name} is left out: {host.reason or 'it had not answered by the deadline'}.",
+        fix or f"Check that `ssh {host.name} usagetop --version` works without a prompt.",
+        host=host.name,
     )

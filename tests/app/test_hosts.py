@@ -5,14 +5,17 @@ import os
 import shlex
 import shutil
 import subprocess
+import tempfile
 import time
 
 import pytest
 
-from tests.support.home import USAGETOP, Home, eventually, linux_only, needs
+from tests.support.home import USAGETOP, Home, eventually, free_port, is_listening, linux_only, needs
+from tests.support.hosts import pretend, saying, whole
 from tests.support.pilot import dashboard
 from tests.support.sshd import SSHD, Hosts
 from tests.support.terminal import Terminal
+from usagetop.widgets.text.table.arrangement import GROUPINGS
 
 pytestmark = linux_only
 
@@ -20,9 +23,10 @@ pytestmark = linux_only
 @pytest.fixture
 def hosts(tmp_path, home, spawn):
     needs(SSHD and shutil.which("ssh"), "OpenSSH's sshd and ssh")
-    made = Hosts(tmp_path / "hosts", spawn)
-    home.configure(made.settings)
-    return made
+    with tempfile.TemporaryDirectory() as sockets:  # a socket's path has to be short
+        made = Hosts(tmp_path / "hosts", spawn, sockets)
+        home.configure(made.settings)
+        yield made
 
 
 def test_two_homes_are_two_hosts_with_exact_figures(home, hosts):
@@ -57,7 +61,10 @@ async def test_an_append_shows_and_a_lost_host_goes_stale_and_recovers(home, hos
         await user.sees("52k")
         await user.press("x")
         await user.is_told("It runs on build1")
-        await user.press(*"bbbbb")
+        for _ in GROUPINGS:
+            await user.press("b")
+            if "grouped by host" in user.text:
+                break
         await user.sees("grouped by host")
         await user.press("enter", "5")
         await user.sees("main opus-4-7 41k")
@@ -82,20 +89,35 @@ def test_the_remote_process_goes_when_the_viewer_is_killed(hosts, spawn):
     assert remote
 
 
-def pretend(home, **commands):
-    """Hosts whose command runs here, through a stand-in for ssh."""
-    ssh = ["sh", "-c", 'for last; do :; done; exec sh -c "$last"', "ssh"]
-    entries = ", ".join(f"{{name = '{name}', remote_command = {json.dumps(text)}}}" for name, text in commands.items())
-    home.configure(f"ssh_command = {json.dumps(ssh)}\nhosts = [{entries}]")
+@pytest.mark.parametrize(
+    "route", ["", "ProxyJump gate", "ProxyJump gate,wall", "ProxyCommand ssh -F CONFIG -W %h:%p gate"]
+)
+def test_the_users_own_sessions_and_ports_outlast_usagetop(home, hosts, spawn, route):
+    port = free_port()
+    route = route.replace("CONFIG", hosts.ssh[-1])
+    hosts.add_config(f"ControlMaster auto\nControlPath {hosts.sockets}/%n\nIdentityFile {hosts.folder}/build1.key")
+    hosts.add_config(f"Host build1\n{route}\nLocalForward 127.0.0.1:{port} 127.0.0.1:{hosts.port}")
+    hosts.homes["build1"].claude(title="Far away").call()
+    terminal = Terminal(spawn, "--host", "build1")
+    terminal.wait_for("Far away")
+    assert not is_listening(port)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "bufsize": 0}
 
+    def echoes(session):
+        session.stdin.write(b"still here\n")
+        return session.stdout.readline() == b"still here\n"
 
-def saying(*messages):
-    return f"printf '%s\\n' {shlex.join(json.dumps(each, separators=(',', ':')) for each in messages)}; sleep 60 #"
-
-
-def whole(now, **row):
-    row = {"id": "s", "harness": "claude", "host": "x", "complete": True} | row
-    return {"type": "snapshot", "schema": 1, "version": "9", "clock": now, "snapshot": {"now": now, "rows": [row]}}
+    own = []
+    for name in ("wall", "gate", "build1"):
+        own.append(spawn([*hosts.ssh, name, "cat"], **pipes))
+        assert echoes(own[-1])
+    terminal.press("q")
+    assert terminal.exit_code() == 0
+    assert all(map(echoes, own))
+    assert is_listening(port)
+    (hosts.folder / "authorized").unlink()  # so only the user's shared connection can serve the next run
+    assert [row["title"] for row in home.json("--host", "build1")["sessions"]] == ["Far away"]
+    assert all(map(echoes, own))
 
 
 @pytest.mark.parametrize(
@@ -141,6 +163,7 @@ def test_skew_later_fields_and_escapes_are_coped_with(home):
 
 
 def test_the_stream_is_a_snapshot_then_changes_and_heartbeats(home, spawn):
+    home.configure("[archive]\nenabled = false")  # so that a session goes with its records
     home.claude().call()
     growing = home.claude().call()
     stream = spawn([USAGETOP, "stream"], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)

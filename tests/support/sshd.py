@@ -16,9 +16,10 @@ SSHD = shutil.which("sshd", path=os.defpath + ":/usr/sbin")
 class Hosts:
     """One sshd. Each host has a key of its own, which leads to its home."""
 
-    def __init__(self, folder, spawn):
+    def __init__(self, folder, spawn, sockets):
         folder.mkdir()
-        self.folder, port = folder, free_port()
+        self.folder, self.sockets = folder, sockets
+        self.port = port = free_port()
         self.homes = {name: Home(folder / name) for name in ("build1", "build2")}
         keys = {name: self._key(name) for name in ("server", *self.homes)}
         (folder / "known").write_text(f"[127.0.0.1]:{port} {keys['server']}")
@@ -44,6 +45,10 @@ class Hosts:
     def _key(self, name):
         subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", self.folder / f"{name}.key"], check=True)
         return (self.folder / f"{name}.key.pub").read_text()
+
+    def add_config(self, lines):
+        with (self.folder / "ssh_config").open("a") as file:
+            file.write(lines + "\n")
 
     def connections(self):
         return psutil.Process(self.server.pid).children(recursive=True)
