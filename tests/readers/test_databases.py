@@ -12,6 +12,7 @@ import pytest
 
 from tests.support.home import linux_only
 from usagetop.readers.io import database as module
+from usagetop.readers.io import database_log
 from usagetop.readers.io.database import Databases, read_only, uri_of, version_of
 
 _WRITER = """
@@ -137,3 +138,13 @@ def test_a_share_or_a_drive_is_all_path_in_the_uri(program):
     assert uri_of(r"C:\Users\me\a.db", "\\") == "file:///C:/Users/me/a.db"
     with pytest.raises(sqlite3.OperationalError, match="unable to open"):  # and not "invalid uri authority"
         sqlite3.connect(uri_of("//./no-such-device/a.db") + "?mode=ro", uri=True)
+
+
+def test_a_running_programs_database_is_read_in_place_and_a_backups_last_commit_counts(program, tmp_path, monkeypatch):
+    program.add(2)
+    copy = backup(program.path, tmp_path / "backup")
+    assert numbers(copy) == [1, 2]
+    monkeypatch.setattr(database_log, "MAX_IMAGE_BYTES", 0)
+    assert numbers(program.path) == [1, 2]
+    with pytest.raises(OSError, match="past the limit"):
+        numbers(copy)

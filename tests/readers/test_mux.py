@@ -17,6 +17,7 @@ from tests.support.stand_in import StandIn
 from tests.support.writers.mux import MuxWorkspace, configure
 from usagetop.readers.harnesses.mux import history, presence
 from usagetop.readers.harnesses.mux.reader import MuxReader
+from usagetop.readers.presence import Facts
 
 MARKER, MODEL = "MARKER", MuxWorkspace.MODEL
 _numbers = itertools.count()
@@ -375,3 +376,54 @@ def test_no_marker_in_a_prompt_a_tool_or_the_lock_is_kept(home, spawn):
     assert (bool(kept), json.loads(shown[0])["sessions"][0]["state"]) == (True, "idle")
     assert not any(MARKER in text for text in shown)
     assert not any(MARKER.encode() in path.read_bytes() for path in kept)
+
+
+def test_stored_costs_are_shared_out_by_bucket_and_keep_their_notes(home, runs):
+    workspace = home.mux("abc").call(100, ago=90).call(100, 10).call(5, model="own:model")
+    totals = {"input": {"tokens": 200, "cost_usd": 2}, "output": {"tokens": 10, "cost_usd": 5}}
+    workspace.totals({MODEL: totals, "own:model": {"input": {"tokens": 5}, "hasUnknownCosts": True}}, 30)
+    calls = runs.read()["abc"].thread.calls.values()
+    assert [(call.stored_cost, call.cost_note) for call in calls] == [(1, ""), (6, ""), (None, "unknown")]
+
+
+def test_removed_children_have_ended_and_date_what_they_left_unexplained(home, runs):
+    moment = time.time() - 2000
+    children = {name: {"rolledUpAtMs": moment * 1000} for name in ("kept", "lost")}
+    parent = home.mux("abc").call(100, ago=900, duration=870_000).totals(spent(input=500), 30, rolledUpFrom=children)
+    home.mux("kept", sessions=f".mux/sessions/{parent.id}/subagent-transcripts").call(30, ago=1500)
+    configure(home, {"id": "abc", "createdAt": stamp(5000)})
+    ledger = runs.read()["abc"]
+    seen = {name: (each.finished, round(time.time() - each.times[0], -1)) for name, each in ledger.others.items()}
+    assert seen == {"kept": (True, 1500), "lost": (True, 2000)}
+    assert [gap.time for gap in ledger.gaps] == [pytest.approx(moment, abs=0.01)]
+
+
+def test_a_workspace_begins_once_and_its_tools_come_before_its_context(home, runs):
+    workspace = home.mux("abc").call(ago=90)
+    workspace.call(parts=[workspace.tool("bash", {}, "done")])
+    home.mux("child").call()
+    configure(
+        home,
+        {"id": "abc", "createdAt": stamp(300)},
+        {"id": "child", "createdAt": stamp(200), "parentWorkspaceId": "abc"},
+    )
+    main, child = (runs.read()[name].thread for name in ("abc", "child"))
+    assert [round(time.time() - each, -1) for each in main.times] == [300, 90, 30]
+    assert main.contexts[0].time < main.steps[0].ended < main.contexts[1].time
+    assert [(round(time.time() - each.time, -1), each.working) for each in child.turns] == [(200, True), (30, False)]
+
+
+def test_a_kill_is_seen_by_the_reader_that_knew_the_server(home, runs, spawn):
+    server, reader = StandIn(spawn, home.path, "xum"), runs.reader()
+    lock(home, server.pid)
+    sessions = {"abc": Facts("abc", last=time.time())}
+    assert reader.observe(runs.root, sessions, {})["abc"].process.pid == server.pid
+    server.kill()
+    assert reader.observe(runs.root, sessions, {})["abc"].state == "ended"
+
+
+def test_the_command_finds_the_fallback_folder_and_gives_the_window_and_the_floor(home):
+    home.write(".xum.legacy-fallback", "elsewhere\n")
+    row = home.row(home.mux("abc", sessions="elsewhere/sessions").call().begin(5, []))
+    assert row["usageStats"]["compactsAt"] == row["usageStats"]["contextWindow"] * 0.7
+    assert "turn ends" in row["floor"]

@@ -282,3 +282,54 @@ def test_the_roots_of_every_system_are_tried(home, tmp_path):
     expected = [tmp_path / "opencode", tmp_path / "x", *(home.path / folder / "opencode" for folder in inside)]
     assert sorted(reader.default_roots()) == sorted(map(str, expected))
     assert not reader.holds_records(str(home.path / "AppData/Local"))
+
+
+def test_sessions_whose_messages_are_in_no_known_table_are_a_problem(database, runs):
+    database.call(data="unreadable").database.execute(f"ALTER TABLE {database.MESSAGES} RENAME TO frames")
+    runs.read()
+    assert "newer usagetop" in runs.failures[str(database.path)]
+
+
+def test_a_turn_runs_from_its_prompt_to_the_end_of_its_last_reply(database, runs):
+    database.session("ses_child", database.id).prompt(ago=90)
+    assert (main(runs).thread.working, main(runs).thread.role, runs.read()["ses_child"].thread.role) == (
+        True,
+        "main",
+        "subagent",
+    )
+    database.call(ago=80, finish="tool-calls", time={"completed": millis(70)}).call(
+        ago=60, time={"completed": millis(50)}
+    )
+    thread = main(runs).thread
+    assert [round(millis(0) / 1000 - each, -1) for each in thread.times] == [600, 90, 80, 70, 60, 50]
+    assert [(round(millis(0) / 1000 - each.time, -1), each.working) for each in thread.turns] == [
+        (90, True),
+        (50, False),
+    ]
+
+
+def test_opencode_2_can_keep_parts_apart_and_compacts_with_the_sessions_model(home, runs):
+    database = OpenCode2Database(home.path).call(ago=60)
+    database.database.execute("CREATE TABLE session_part (message_id, session_id, ordinal, time_updated, data)")
+    part = json.dumps(database.tool("read", {"path": "a.py"}, "text"))
+    database.insert("session_part", message_id=database.last, session_id=database.id, data=part)
+    database.message({"role": "compaction", "status": "completed", "tokens": {"input": 5, "output": 0}})
+    thread = main(runs).thread
+    assert [step.detail for step in thread.steps] == ["a.py"]
+    assert [call.model for call in thread.calls.values()] == [f"anthropic:{OPUS}"] * 2
+
+
+def test_a_version_that_writes_both_tables_counts_a_session_once(home, runs):
+    home.opencode().call(7).session("ses_new")
+    second = OpenCode2Database(home.path).call(7).call(50, session="ses_new")
+    second.database.execute("DROP TABLE session_v2")
+    assert {row["id"]: row["usageStats"]["tokens24h"] for row in home.json()["sessions"]} == {
+        "ses_main": 7,
+        "ses_new": 50,
+    }
+
+
+def test_a_rename_after_the_upgrade_reaches_the_old_messages_too(home, runs):
+    home.opencode().call()
+    OpenCode2Database(home.path, title="Renamed")
+    assert [source.extra.session.title for source in runs.reader().scan(runs.root, 0, {})] == ["Renamed"] * 2

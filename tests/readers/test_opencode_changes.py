@@ -145,3 +145,41 @@ def test_any_history_of_changes_gives_the_fresh_answer(tmp_path, monkeypatch, wr
             run(f"UPDATE {database.SESSIONS} SET time_created = time_created + 150000 WHERE id = ?", (session,))
         assert published(runs.read()) == published(runs.afresh())
     database.database.close()
+
+
+def test_a_deletion_that_the_sessions_totals_show_is_seen_at_once(home):
+    database, runs = scene(OpenCodeDatabase, home.path, 100)
+    database.database.execute("UPDATE session SET tokens_input = 1000")
+    runs.read()
+    database.database.execute("DELETE FROM message WHERE id = ?", (database.keys[0],))
+    database.database.execute("UPDATE session SET tokens_input = 990")
+    assert tokens(runs.read()["ses_main"]) == 990
+
+
+def test_an_edit_while_a_backlog_is_left_is_seen(home):
+    database, runs = scene(OpenCodeDatabase, home.path, 350)
+    assert runs.read(deadline=0)["ses_main"].backlog
+    database.rewrite(database.keys[0], database.reply(1010, ago=500))
+    assert tokens(runs.read()["ses_main"]) == 4500
+
+
+def test_an_older_session_is_counted_again_when_it_is_asked_for(home):
+    database = home.opencode(ago=900_000)
+    keys = [database.call(10, ago=800_000 - number).last for number in range(100)]
+    runs = Runs(OpenCodeReader, home.path, database.path.parent)
+    runs.read()
+    database.rewrite(keys[0], database.reply(1010, ago=800_000))
+    runs.read(since=time.time() - 86400)
+    assert tokens(runs.read()["ses_main"]) == 2000
+
+
+def test_the_command_goes_on_from_its_cache_in_a_session_too_long_to_keep_whole(home):
+    database, _ = scene(OpenCodeDatabase, home.path, 6000)
+    key = database.call(0, ago=20, finish=None, tools=[database.tool("bash", {"command": "make"})]).last
+    row = home.row(database)
+    assert (row["usageStats"]["tokens24h"], bool(row["floor"])) == (60_000, True)
+    for spent in (5, 7):
+        database.rewrite(key, database.reply(spent, ago=20))
+        assert home.stats(database)["tokens24h"] == 60_000 + spent
+    row = home.row(database.call(1, ago=10))
+    assert (row["usageStats"]["tokens24h"], row["usageStats"]["contextTokens"], row["floor"]) == (60_008, 1, None)

@@ -25,7 +25,7 @@ def start(spawn, shop, database, *arguments, **env):
 
 
 @linux_only
-@pytest.mark.parametrize("harness", ["opencode"])
+@pytest.mark.parametrize("harness", ["opencode", "kilo"])
 def test_a_session_is_tied_to_the_process_that_has_its_database_open(home, spawn, shop, harness):
     def seen():
         row = home.row(database)
@@ -166,3 +166,16 @@ def test_a_permission_prompt_shows_until_the_tool_moves(home, spawn, shop):
     assert seen() == ("waiting", "permission prompt")
     database.database.execute("UPDATE part SET time_updated = time_updated + 60000")
     assert seen() == ("busy", None)
+
+
+@linux_only
+def test_a_process_of_another_home_has_none_of_its_sessions(home, spawn, shop):
+    database = home.opencode(directory=str(shop))
+    StandIn(spawn, shop, "opencode")
+    database.call(ago=0)
+    assert Runs(OpenCodeReader, home.path, database.path.parent).observe("ses_main")[0].process is None
+
+
+def test_the_listed_window_stands_in_for_a_missing_catalog(home):
+    stats = home.stats(home.opencode().call())
+    assert stats["compactsAt"] == stats["contextWindow"] - 32_000

@@ -1,14 +1,18 @@
 """Sessions are tied to real processes by name, arguments, folder and time, or else not at all."""
 
 import os
+import subprocess
+import sys
 import time
 
 import psutil
 import pytest
 
+from tests.support.home import linux_only
 from tests.support.records import new_id
 from tests.support.stand_in import StandIn
-from usagetop.readers.io.tying import Program, Ties, registered
+from usagetop.readers.io import processes
+from usagetop.readers.io.tying import Program, Ties, registered, served
 from usagetop.readers.presence import Facts
 
 
@@ -135,3 +139,34 @@ def test_a_registered_pid_counts_only_while_it_is_the_same_process(scene):
     assert registered(process.pid, now + 3600, (scene.name,)).pid == process.pid
     process.kill()
     assert registered(process.pid, now, ()) is None
+
+
+def test_a_server_keeps_only_recent_sessions_and_names_no_origin(scene):
+    pid = scene.start("serve").pid
+    scene.session("one")
+    assert (scene.seen(), scene.found["one"].origin) == ({"one": ("idle", pid)}, None)
+    assert served(Facts("old", last=time.time() - 90_000), scene.found["one"].process).process is None
+
+
+def test_a_second_process_in_the_folder_makes_an_earlier_tie_doubtful(scene, monkeypatch):
+    monkeypatch.setattr(processes, "START_SLACK_SECONDS", 0)
+    pid = scene.start().pid
+    started = psutil.Process(pid).create_time()
+    scene.sessions["one"] = Facts("one", cwd=str(scene.folder / "shop"), last=started)
+    scene.start(folder="other")
+    assert scene.seen() == {"one": ("idle", pid)}
+    scene.start()
+    assert scene.seen() == {"one": UNKNOWN}
+
+
+@linux_only
+def test_a_process_that_becomes_the_program_is_found(scene, spawn):
+    scene.start("login")
+    script, folder = scene.folder / "shop/bin" / f"{scene.name}.js", scene.folder / "shop"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    shell = spawn(["sh", "-c", 'read line; exec "$0" "$1"', sys.executable, script], cwd=folder, bufsize=0, **pipes)
+    scene.session("one")
+    assert scene.seen() == {"one": ENDED}
+    shell.stdin.write(b"\n")
+    shell.stdout.readline()
+    assert scene.seen() == {"one": ("idle", shell.pid)}

@@ -71,6 +71,8 @@ class Schema:
 
     def table_with_unread_usage(self) -> str | None:
         """Shows that the format has moved on. The tables of accounts and keys are never asked for rows."""
+        if not self.layouts():
+            return next((name for name in sorted(self._tables) if "session" in name and self._has_rows(name)), None)
         for table in sorted(self._tables - _KNOWN_TABLES):
             columns = self._columns(table)
             if ("session_id" in columns or re.search(_TELLING_NAMES, table)) and self._holds_usage(table, columns):
@@ -98,7 +100,7 @@ class Schema:
             return []
 
     def _has_rows(self, table: str) -> bool:
-        return self._database.execute(f"SELECT 1 FROM {table} LIMIT 1").fetchone() is not None
+        return self._database.execute(f"SELECT 1 FROM {_quoted(table)} LIMIT 1").fetchone() is not None
 
 
 def session_of(row: tuple[Any, ...]) -> Session:
