@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from textual import events
 from textual.cache import LRUCache
+from textual.color import Color
 from textual.geometry import Region, Size
 from textual.message import Message
 from textual.reactive import var
@@ -131,16 +132,17 @@ class SessionTable(ScrollView, can_focus=False):
 
     def render_lines(self, crop: Region) -> list[Strip]:
         """Past Textual's cache, which goes by a line's place, since here the same lines change places."""
-        return [self._strip(y).crop(crop.x, crop.right) for y in range(crop.y, crop.bottom)]
+        _, background = self.background_colors
+        return [self._strip(y, background).crop(crop.x, crop.right) for y in range(crop.y, crop.bottom)]
 
-    def _strip(self, y: int) -> Strip:
+    def _strip(self, y: int, background: Color) -> Strip:
         painted = self._painted[y] if y < len(self._painted) else _BLANK
         key = painted, self.app.theme, self.outer_size.width
         strip = self._strips.get(key)
         if strip is None:
             strip = LOOKS[self.app.theme].paint(painted.spans, self.outer_size.width, painted.ground)
             for line_filter in self.get_line_filters():
-                strip = strip.apply_filter(line_filter, self.background_colors[1])
+                strip = strip.apply_filter(line_filter, background)
             self._strips[key] = strip
         return strip
 

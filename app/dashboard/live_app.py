@@ -21,6 +21,8 @@ from usagetop.store.model.rows import Key, Row, Snapshot
 from usagetop.store.model.words import printable
 from usagetop.widgets.text.doing import shows_seconds
 
+_FRAME_SECONDS, _FRAMES_AT_ONCE = 0.5, 3
+
 
 class Published(Message):
     """A newer snapshot is there. It holds none, so that a busy or suspended screen keeps no old ones alive."""
@@ -38,6 +40,7 @@ class LiveApp(App[str]):
         self.feed = Feed(invocation, Subscriber(self.hear, self._hear_detail, self.fail))
         self._newest: dict[bool, Snapshot] = {}  # by `live`: the present goes on while the past is shown
         self._is_announced = False
+        self._next_frame = 0.0
         self._held: Snapshot | None = None  # as shown, but before acknowledgements
         self._followed: Key | None = None
         self._newest_detail: Detail | None = None
@@ -52,7 +55,16 @@ class LiveApp(App[str]):
             self.post_message(Published())
 
     def on_published(self) -> None:
+        """A lone change is drawn at once, and a flood twice a second."""
+        wait = self._next_frame - time.monotonic()
+        if wait > 0:
+            self.set_timer(wait, self._take_news)
+        else:
+            self._take_news()
+
+    def _take_news(self) -> None:
         self._is_announced = False
+        self._next_frame = max(self._next_frame, time.monotonic() - _FRAME_SECONDS * _FRAMES_AT_ONCE) + _FRAME_SECONDS
         self._show_newest()
 
     def follow(self, key: Key | None) -> None:
@@ -63,6 +75,7 @@ class LiveApp(App[str]):
     def go_to(self, moment: float | None) -> None:
         """None is the present."""
         if moment != self.feed.at:
+            self._next_frame = 0
             self.feed.travel(moment)
             self.follow(self._followed)
         self._go_on()

@@ -16,6 +16,7 @@ from usagetop.widgets.text.table.columns import MINOR, Column
 _ROWS_REMEMBERED = 600
 _FIXED_COLUMNS = 2  # the badges and the name
 _LEAST_BADGES_WIDTH = 11
+_AGEING = ("DOING", "LAST")  # the columns that time alone changes
 _OF_A_BUNDLE_TOO = ("ALERTS", "HOST", "PROJECT", "LAST HOUR", "LAST")  # beside the columns that have subtotals
 
 
@@ -114,11 +115,17 @@ class Sheet:
         elif isinstance(item, Bundle):
             cells = [self._bundle_cell(item, column) for column in self.columns]
         else:
-            moment = self._now if doing.shows_seconds(item.activity, self._now) else self._now // 60
+            moment = self._now // (1 if doing.shows_seconds(item.activity, self._now) else 60)
             drawn = self._drawn.get(item.key)
             if drawn and drawn.row is item and drawn.moment == moment:
                 return drawn.cells
-            cells = [column.cell(item, self._now) for column in self.columns]
+            if drawn and drawn.row is item:
+                cells = [
+                    column.cell(item, self._now) if column.slot.title in _AGEING else cell
+                    for column, cell in zip(self.columns, drawn.cells, strict=True)
+                ]
+            else:
+                cells = [column.cell(item, self._now) for column in self.columns]
             self._drawn[item.key] = _Drawn(item, moment, cells)
         self._widths = list(map(max, self._widths, map(width_of, cells)))
         return cells
