@@ -67,6 +67,8 @@ class Reader(ABC):
     configured_by_files: ClassVar[bool] = False
     # Whether a model has its listed context window where the records name none. `Facts.window` then has that.
     uses_listed_windows: ClassVar[bool] = False
+    # Whether a running session takes up its `lasting_cap`. Else that takes a resume.
+    caps_in_place: ClassVar[bool] = False
     # What the user types into a session.
     compact_command: ClassVar[str | None] = None
     clear_command: ClassVar[str | None] = None

@@ -1,4 +1,4 @@
-"""What a harness declares so that it can be capped, stopped and hooked. The changing itself is done above the readers."""
+"""What a harness declares so that it can be capped, stopped and hooked."""
 
 from __future__ import annotations
 
@@ -20,7 +20,6 @@ class LastingCap(Struct, frozen=True, kw_only=True):
     values: dict[tuple[str, ...], int | float | str | bool]  # by their keys, from the top of the file down
     user_file: str  # it need not exist
     project_file: str | None = None  # None if the harness would obey none for this session
-    at_once: bool = False  # running sessions take it up; else it takes a resume
     compacts_at: int | None = None  # if not at the size that was asked for
     note: str = ""  # anything more that the user should know first
 
