@@ -1,18 +1,21 @@
 """The index is only a cache: nothing that happens to it changes an answer."""
 
 import os
+import shutil
 import sqlite3
 import stat
 import subprocess
+import sys
 import time
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 
-from tests.support.answers import fresh_answers
+import usagetop.readers
+import usagetop.store
 from tests.support.home import USAGETOP, linux_only
-from usagetop.store.disk.cache import Cache
+from usagetop.store.disk.cache import Cache, code_version
 
 
 @pytest.fixture
@@ -108,14 +111,30 @@ def test_several_share_it_and_some_are_killed(home, spawn):
     assert all(f",{expected},".encode() in other.communicate()[0] for other in others)
 
 
-@linux_only
-@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_workers_give_the_answer_of_one_process(home, tmp_path):
-    fill(home)
-    now = time.time()
-    assert (
-        fresh_answers(home, now, tmp_path, workers=3) == fresh_answers(home, now, workers=3) == fresh_answers(home, now)
-    )
+def test_another_version_of_the_code_does_not_use_it(tmp_path, monkeypatch):
+    with closing(Cache(str(tmp_path))) as cache:
+        cache["key"] = b"value"
+    with closing(Cache(str(tmp_path))) as cache:
+        assert cache.get("key") == b"value"
+        monkeypatch.setattr("usagetop.store.disk.cache.code_version", lambda: 7)
+        assert cache.get("key") is None
+
+
+def test_the_version_is_that_of_the_code_and_not_of_its_place(tmp_path):
+    for package in (usagetop.readers, usagetop.store):
+        shutil.copytree(Path(package.__file__).parent, tmp_path / "usagetop" / package.__name__.split(".")[1])
+    (tmp_path / "usagetop" / "__init__.py").touch()
+
+    def version_of_the_copy():
+        script = "from usagetop.store.disk import cache; print(cache.code_version(), cache.__file__)"
+        done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)
+        assert str(tmp_path) in done.stdout
+        return int(done.stdout.split()[0])
+
+    assert version_of_the_copy() == code_version()
+    with (tmp_path / "usagetop/readers/harnesses/codex/__init__.py").open("a") as module:
+        module.write("#")
+    assert version_of_the_copy() != code_version()
 
 
 def test_its_size_is_bounded(tmp_path):
