@@ -232,7 +232,6 @@ class Ledger(Struct, kw_only=True, omit_defaults=True):
     floor: str = ""  # why its sums are known to be too low, as a short sentence
     damaged: int = 0
     damage: str = ""  # the first cause
-    covers_since: float = 0  # records before this time may have been skipped
     lean: bool = False  # all but the usage may have been passed over; see `Reading.lean`
     backlog: bool = False  # there is more to read
     # The store's own:

@@ -67,7 +67,9 @@ def read_batch(job: Job, roots: Roots | None = None, prices: Prices | None = Non
         memo.save()
     headers = intake.ledgers.headers
     read = [source for source in job.sources if source.path in headers and can_deposit(headers[source.path])]
-    deposits = [deposit_of(source, intake.ledgers, job.reading) for source in read] if job.options.archive else []
+    deposits = (
+        [deposit_of(source, roots, intake.ledgers, job.reading) for source in read] if job.options.archive else []
+    )
     intake.ledgers.save()
     return Harvest(cache.unsaved, list(filter(None, deposits)), prices.take_news())
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection
 from zlib import crc32
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from usagetop.readers.base import Reading, Source
 from usagetop.readers.ledger import Ledger, Thread
@@ -34,14 +35,16 @@ def is_archived(source: Source) -> bool:
 
 def can_deposit(header: Header) -> bool:
     """A part of a source would pass for all of it."""
-    return header.last is not None and not (header.failure or header.backlog or header.covers_since)
+    return header.last is not None and not (header.failure or header.backlog)
 
 
 def lasting_name(source: Source) -> str:
     return f"{source.parent}/{source.thread}/{os.path.basename(source.path).removesuffix('.zst')}"
 
 
-def deposit_of(source: Source, ledgers: Ledgers, reading: Reading, stored: Collection[int] = ()) -> Deposit | None:
+def deposit_of(
+    source: Source, roots: Roots, ledgers: Ledgers, reading: Reading, stored: Collection[int] = ()
+) -> Deposit | None:
     """`stored` are the volumes that the archive has already."""
     ledger = ledgers.open(source, reading)
     parts: dict[int, bytes | None] = dict.fromkeys(ledger.volumes)
@@ -53,6 +56,10 @@ def deposit_of(source: Source, ledgers: Ledgers, reading: Reading, stored: Colle
     header, span = ledgers.headers[source.path], packing.span_of(ledger.threads)
     if span is None or not can_deposit(header):
         return None
+    if header.above is None and (
+        title := roots.title(source.harness, source.root, ledger.thread.id, ledger.thread.prompt_mark)
+    ):
+        ledger = replace(ledger, thread=replace(ledger.thread, title=title))
     parts[LEDGER_PART] = packing.pack_ledger(ledger)
     return Deposit(
         harness=source.harness,
@@ -110,7 +117,7 @@ class Archiving:
     def deposit(self, source: Source, reading: Reading) -> None:
         has_volumes = bool(self._ledgers.open(source, reading).volumes)
         stored = self.archive.parts_of(lasting_name(source), source.path) if has_volumes else set()
-        if deposit := deposit_of(source, self._ledgers, reading, stored):
+        if deposit := deposit_of(source, self._roots, self._ledgers, reading, stored):
             self.accept(deposit)
 
     def accept(self, deposit: Deposit) -> None:

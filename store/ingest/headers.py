@@ -29,7 +29,6 @@ class Header(Struct, array_like=True, omit_defaults=True, gc=False):
     openings: bytes  # the same for the first call, and the first after each compaction: where a fork's copies begin
     lean: bool = False
     below: tuple[str, ...] = ()  # threads that belong to it, wherever their records are
-    covers_since: float = 0
     backlog: bool = False
     damaged: int = 0
     damage: str = ""
@@ -69,7 +68,7 @@ def header_of(source: Source, ledger: Ledger, earlier: Header | None = None, new
         own_keys = thread.calls
     openings = digests([key for key in own_keys if not thread.calls[key].expects_cache]) if is_main else b""
     last = max([max(each.times) for each in threads if each.times], default=None)
-    extent = len(keys), len(thread.times), last, ledger.covers_since, ledger.lean, ledger.backlog, ledger.failure
+    extent = len(keys), len(thread.times), last, ledger.lean, ledger.backlog, ledger.failure
     state = _encode((code_version(), source.signature, extent)) + source.path.encode(errors="replace")
     return Header(
         signature=source.signature,
@@ -82,7 +81,6 @@ def header_of(source: Source, ledger: Ledger, earlier: Header | None = None, new
         openings=earlier.openings + openings if earlier else openings,
         lean=ledger.lean,
         below=(*ledger.children, *ledger.absorbed),
-        covers_since=ledger.covers_since,
         backlog=ledger.backlog,
         damaged=ledger.damaged,
         damage=ledger.damage,

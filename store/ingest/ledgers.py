@@ -42,7 +42,7 @@ class Ledgers:
         header = self.headers.get(source.path)
         if header is None or header.signature != source.signature or header.backlog:
             return False
-        return header.covers_since <= reading.since and header.lean <= reading.lean
+        return header.lean <= reading.lean
 
     def read(self, source: Source, reading: Reading, measured: bool = False) -> Growth | None:
         """Bring a source's ledger and header up to date. If it is `measured` and only grew, gives what it gained."""
@@ -155,9 +155,18 @@ class Ledgers:
         if ledger.failure:
             return  # its cause may be gone next time
         self._cache[f"header {path}"] = _encode(self.headers[path])
-        is_small = source.size < (_SMALL_LEAN_BYTES if ledger.lean else _SMALL_BYTES) and not ledger.backlog
-        if not (is_small and source.placed and isinstance(self._roots.reader(source.harness, source.root), FileReader)):
+        if self._is_worth_saving(source, ledger):
             self._cache[f"ledger {path}"] = _encode(ledger)
+
+    def _is_worth_saving(self, source: Source, ledger: Ledger) -> bool:
+        if ledger.backlog or not source.placed:
+            return True
+        if not isinstance(self._roots.reader(source.harness, source.root), FileReader):
+            return True
+        if ledger.lean:
+            return source.size >= _SMALL_LEAN_BYTES
+        # Without a subagent's ledger, its growth would have its whole session added up again.
+        return source.size >= _SMALL_BYTES or source.parent is not None
 
 
 def _read(reader: Reader, source: Source, earlier: Ledger | None, reading: Reading) -> Ledger:

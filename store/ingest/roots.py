@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
-from usagetop.readers.base import Memory, Reader
+from usagetop.readers.base import NEVER, Memory, Reader
 from usagetop.readers.io.files import UNREADABLE, explain, list_folder
 from usagetop.readers.registry import HARNESSES, Harness, may_exist
 from usagetop.store.model.rows import Folder
@@ -63,6 +63,13 @@ class Roots:
             reader = self._readers[harness, home] = HARNESSES[harness].load()(home, self._env)
             reader.settings, reader.memory = self._options.harness_settings.get(harness, {}), self._memory
         return self._readers[harness, home]
+
+    def title(self, harness: str, root: str, session: str, prompt_mark: int, until: float = NEVER) -> str | None:
+        """Where the harness keeps one apart from the records."""
+        try:
+            return self.reader(harness, root).title(root, session, prompt_mark, until)
+        except Exception:
+            return None  # a name is worth no problem
 
     def reads(self, harness: str) -> bool:
         return harness in (self._options.harnesses or HARNESSES)

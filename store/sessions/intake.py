@@ -195,12 +195,7 @@ class Intake:
         return (reach.first or NEVER) < self.oldest
 
     def title(self, session: Session, prompt_mark: int, until: float) -> str | None:
-        """Where its harness keeps one apart from the records."""
-        root = session.root
-        try:
-            return self.roots.reader(session.harness, root).title(root, session.id, prompt_mark, until)
-        except Exception:
-            return None  # a name is worth no problem
+        return self.roots.title(session.harness, session.root, session.id, prompt_mark, until)
 
     def is_hidden(self, session: Session) -> bool:
         """Whether something that could not be read may hold a part of it, or say what its parts are."""

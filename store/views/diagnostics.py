@@ -56,6 +56,8 @@ def forgettable(intake: Intake, report: Report) -> list[Forgettable]:
     if intake.archiving is None:
         return []
     archive, index = intake.archiving.archive, intake.index
+    if archive.trouble:
+        raise OSError(f"Cannot use the archive {archive.path}: {archive.trouble}.")
     entries: dict[SessionKey, list[int]] = {}
     for root in intake.archiving.shown_roots():
         for entry in archive.entries(root.id, 0):

@@ -53,6 +53,21 @@ class _Sums(Struct, gc=False):
 
 
 def row_of(subject: Subject, now: float, options: Options, with_resume: bool = False) -> Row:
+    row = judged_row(subject, now, options)
+    if with_resume or options.charts or (row.alerts and any(alert.step == "resume" for alert in row.alerts)):
+        row = _with_resume(row, subject)
+    if not row.alerts:
+        return row
+    alerts = row.alerts
+    if row.resume is None:
+        alerts = tuple(
+            replace(each, advice=row.advice, step=None) if each.step == "resume" else each for each in alerts
+        )
+    return replace(row, alerts=tuple(worded(alert, row.resume) for alert in alerts))
+
+
+def judged_row(subject: Subject, now: float, options: Options) -> Row:
+    """With its alerts, but without the commands that go with them."""
     tally, presence, process = subject.tally, subject.presence, subject.presence.process
     facts = tally.facts if tally else Facts(subject.id)
     cwd = presence.cwd or facts.cwd
@@ -88,13 +103,7 @@ def row_of(subject: Subject, now: float, options: Options, with_resume: bool = F
         short=subject.short,
     )
     alerts = alerts_of(Evidence(row, tally, agents, presence.cap, subject.reader, now, options.thresholds))
-    if with_resume or options.charts or any(alert.step == "resume" for alert in alerts):
-        row = _with_resume(row, subject, facts, cwd)
-    if not alerts:
-        return row
-    if row.resume is None:
-        alerts = [replace(each, advice=row.advice, step=None) if each.step == "resume" else each for each in alerts]
-    return replace(row, alerts=tuple(worded(alert, row.resume) for alert in alerts))
+    return replace(row, alerts=tuple(alerts)) if alerts else row
 
 
 def slots_of(tally: Tally, now: float, seconds: int, count: int) -> dict[int, float]:
@@ -173,14 +182,15 @@ def _count(times: list[float], first: int, last: float = float("inf")) -> int:
     return sum([first <= time // 60 <= last for time in times]) if times else 0
 
 
-def _with_resume(row: Row, subject: Subject, facts: Facts, cwd: str | None) -> Row:
+def _with_resume(row: Row, subject: Subject) -> Row:
     from usagetop.readers.command import resume_command
 
+    facts = subject.tally.facts if subject.tally else Facts(subject.id)
     try:
         remedy = subject.reader.remedy(subject.root, facts, subject.presence)
     except Exception as error:
         remedy = Remedy(advice=f"No command can be given: {cause_of(error)}.")
-    command, advice = resume_command(remedy, cwd, subject.id), printable(remedy.advice)
+    command, advice = resume_command(remedy, subject.presence.cwd or facts.cwd, subject.id), printable(remedy.advice)
     if command is None:
         return replace(row, advice=_UNSAFE if remedy.argv else advice)
     return replace(row, resume=command.shown, private_resume=command.private, advice=advice)

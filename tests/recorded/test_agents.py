@@ -44,7 +44,9 @@ def kill(home, row):
     return eventually(lambda: next((each for each in home.json()["sessions"] if each["state"] == "ended"), None))
 
 
-@pytest.mark.parametrize(("harness", "compacts_at", "alerts"), [("claude", 367_000, {"NOCAP": "notice"}), ("codex", 244_800, {})])
+@pytest.mark.parametrize(
+    ("harness", "compacts_at", "alerts"), [("claude", 367_000, {"NOCAP": "notice"}), ("codex", 244_800, {})]
+)
 def test_no_cap_then_a_kill(home, hold, harness, compacts_at, alerts):
     row = hold(harness)
     stats = row["usageStats"]

@@ -53,9 +53,7 @@ def test_a_report_is_the_same_without_its_records_and_with_them_again(home, tmp_
     shutil.move(home.path, tmp_path / "backup")
     home.path.mkdir()
     delete_cache()
-    without_titles = [[row | {"title": None} for row in rows] for rows in (figures(home, *arguments)[0], before[0])]
-    assert without_titles[0] == without_titles[1]
-    assert figures(home, *arguments)[1:] == before[1:]
+    assert figures(home, *arguments) == figures(home, *arguments) == before
     shutil.copytree(tmp_path / "backup", home.path, dirs_exist_ok=True)
     assert figures(home, *arguments) == figures(home, *arguments) == before
 
@@ -103,7 +101,8 @@ def test_a_moved_or_compressed_file_counts_once(home):
     assert tokens(home) == 5
     (thread.root / "archived_sessions").mkdir()
     thread.path = thread.path.rename(thread.root / "archived_sessions" / thread.path.name)
-    assert tokens(thread.call(1) and home) == 6
+    thread.call(1)
+    assert tokens(home) == 6
     packed = thread.path.with_name(thread.path.name + ".zst")
     packed.write_bytes(zstd.compress(thread.path.read_bytes()))
     assert tokens(home) == 6
@@ -131,7 +130,8 @@ def test_a_restored_older_copy_loses_nothing(home):
     session.path.write_bytes(older)
     assert tokens(home) == home.stats(session)["tokens24h"] == 1200
     session.path.write_bytes(newer)
-    assert tokens(session.call(7) and home) == 1207
+    session.call(7)
+    assert tokens(home) == 1207
     session.path.unlink()
     assert tokens(home) == 1207
 
@@ -145,7 +145,8 @@ def test_a_file_that_cannot_be_read_for_a_while_keeps_its_usage(home):
     assert tokens(home) == 1000
     session.path.rmdir()
     session.path.write_bytes(records)
-    assert tokens(session.call(7) and home) == 1007
+    session.call(7)
+    assert tokens(home) == 1007
 
 
 def test_a_long_session_is_kept_whole_in_under_100_bytes_a_call(home, archive):
@@ -160,7 +161,7 @@ def test_a_long_session_is_kept_whole_in_under_100_bytes_a_call(home, archive):
 
 
 def test_it_is_unpriced_and_serves_any_time_zone(home):
-    home.claude().call(1_000_000, model="mystery").path.touch()
+    home.claude().call(1_000_000, model="mystery")
     days = {zone: home.json("report", "--tz", zone)["rows"][0]["key"] for zone in ("Etc/GMT+12", "Etc/GMT-14")}
     shutil.rmtree(home.path / ".claude")
     delete_cache()
@@ -190,7 +191,8 @@ def test_the_demo_and_the_setting_keep_none(home, archive):
 
 @linux_only
 def test_only_its_owner_can_read_it(home, archive):
-    tokens(home.claude().call() and home)
+    home.claude().call()
+    tokens(home)
     assert [stat.S_IMODE(path.stat().st_mode) for path in (archive.parent, archive)] == [0o700, 0o600]
 
 

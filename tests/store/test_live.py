@@ -215,6 +215,6 @@ def test_a_mux_session_is_unknown_while_its_children_cannot_be_told(home, spawn)
     for path in (home.path / ".mux/config.json", home.path / ".mux/sessions/child"):
         time.sleep(0.3)
         path.chmod(0)
-        says('"contextTokens":200,"contextWindow":null,"compactions24h":null')
+        says('"contextTokens":200,"contextWindow":1000000,"compactions24h":null')
         path.chmod(0o700)
         says('"tokens24h":340,')
