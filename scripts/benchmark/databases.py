@@ -89,13 +89,14 @@ def _reader_costs(harness: str, home: Path, turn: Turn) -> tuple[tuple[float, fl
     reader = HARNESSES[harness].load()(str(home), {})
     root = next(root for root in reader.default_roots() if Path(root).exists())
     ledgers: dict[str, Ledger] = {}
+    signatures: dict[str, tuple[int, ...]] = {}
 
     def catch_up() -> tuple[float, float]:
         began, read = time.process_time(), _bytes_read()
         for source in reader.scan(root, time.time() - 86400, {}):
-            while (known := ledgers.get(source.path)) is None or known.backlog or known.signature != source.signature:
-                ledgers[source.path] = reader.read(source, known, Reading())
-                ledgers[source.path].signature = source.signature
+            while signatures.get(source.path) != source.signature or ledgers[source.path].backlog:
+                ledgers[source.path] = reader.read(source, ledgers.get(source.path), Reading())
+                signatures[source.path] = source.signature
         reader.release()
         return time.process_time() - began, (_bytes_read() - read) / 1e6
 

@@ -15,9 +15,10 @@ from tests.support.reading import Runs, published, tokens
 from tests.support.records import Lines, encoded, stamp
 from tests.support.stand_in import StandIn
 from tests.support.writers.mux import MuxWorkspace, configure
+from usagetop.readers.control import Refusal
 from usagetop.readers.harnesses.mux import history, presence
 from usagetop.readers.harnesses.mux.reader import MuxReader
-from usagetop.readers.presence import Facts
+from usagetop.readers.presence import Facts, Presence
 
 MARKER, MODEL = "MARKER", MuxWorkspace.MODEL
 _numbers = itertools.count()
@@ -427,3 +428,14 @@ def test_the_command_finds_the_fallback_folder_and_gives_the_window_and_the_floo
     row = home.row(home.mux("abc", sessions="elsewhere/sessions").call().begin(5, []))
     assert row["usageStats"]["compactsAt"] == row["usageStats"]["contextWindow"] * 0.7
     assert "turn ends" in row["floor"]
+
+
+def test_a_lasting_cap_is_a_whole_percentage_below_the_window(runs):
+    def lasting(tokens, window):
+        return runs.reader().lasting_cap(runs.root, Facts("abc", model=MODEL, window=window), Presence(), tokens)
+
+    cap = lasting(205_000, 1_000_000)
+    assert ({keys[-1]: value for keys, value in cap.values.items()}, cap.compacts_at) == ({MODEL: 20}, 200_000)
+    for window in (None, 200_000):
+        with pytest.raises(Refusal):
+            lasting(200_000, window)

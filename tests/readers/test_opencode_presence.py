@@ -12,6 +12,7 @@ from tests.support.stand_in import StandIn
 from tests.support.writers.opencode import OpenCode2Database
 from usagetop.readers.harnesses.kilo import KiloReader
 from usagetop.readers.harnesses.opencode import OpenCodeReader
+from usagetop.readers.presence import Facts, Presence
 
 
 @pytest.fixture
@@ -179,3 +180,21 @@ def test_a_process_of_another_home_has_none_of_its_sessions(home, spawn, shop):
 def test_the_listed_window_stands_in_for_a_missing_catalog(home):
     stats = home.stats(home.opencode().call())
     assert stats["compactsAt"] == stats["contextWindow"] - 32_000
+
+
+@pytest.mark.parametrize(("own", "context"), [({}, 100_000), ({"context": 400_000, "output": 8000}, 400_000)])
+def test_a_lasting_cap_is_a_whole_limit_that_then_shows_as_one(home, shop, own, context):
+    database = home.opencode(directory=str(shop / "cart")).call()
+    settings = limit(**own) | {"compaction": {"auto": False}}
+    users = home.write(Path(os.environ["XDG_CONFIG_HOME"], "opencode/opencode.jsonc"), settings)
+    runs = Runs(OpenCodeReader, home.path, database.path.parent)
+    facts = Facts("ses_main", cwd=str(shop / "cart"), model=f"anthropic:{OPUS}", window=None if own else 200_000)
+    lasting = runs.reader().lasting_cap(runs.root, facts, Presence(), 100_000)
+    written = {keys[-1]: value for keys, value in lasting.values.items()}
+    assert written == {"context": context, "input": 100_000, "output": own.get("output", 32_000), "auto": True}
+    assert (lasting.user_file, lasting.project_file) == (str(users), str(shop / "opencode.jsonc"))
+    home.write(lasting.project_file, {"compaction": {"auto": written.pop("auto")}} | limit(**written))
+    cap = runs.observe("ses_main", window=facts.window)[0].cap
+    assert (cap.mode, cap.tokens, cap.compacts_at) == ("capped", 100_000, lasting.compacts_at)
+    beaten_by = [runs.reader().overriding(runs.root, facts, Presence(), path) for path in (str(users), cap.source)]
+    assert beaten_by == [lasting.project_file, None]

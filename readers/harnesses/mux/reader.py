@@ -6,6 +6,7 @@ import os
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec.structs import replace
@@ -27,8 +28,12 @@ from usagetop.readers.io.files import UNREADABLE, Remembered, explain, list_fold
 from usagetop.readers.ledger import Ledger, as_text
 from usagetop.readers.presence import Cap, Facts, Presence, Remedy
 
+if TYPE_CHECKING:
+    from usagetop.readers.control import LastingCap
+
 _RECORD_FILES = (*CHAT_FILES, USAGE_FILE, PARTIAL_FILE)
 _KEPT = f"{os.sep}{KEPT_CHATS}{os.sep}"
+_ADVICE = "In Mux, lower this model's auto-compaction threshold on the workspace's context meter."
 _OF_A_ROOT = ("config.json", "providers.jsonc")
 
 
@@ -130,7 +135,23 @@ class MuxReader(Reader):
         return found
 
     def remedy(self, root: str, facts: Facts, presence: Presence) -> Remedy:
-        return Remedy(advice="In Mux, lower this model's auto-compaction threshold on the workspace's context meter.")
+        return Remedy(advice=_ADVICE)
+
+    def lasting_cap(self, root: str, facts: Facts, presence: Presence, tokens: int) -> LastingCap:
+        from usagetop.readers.control import LastingCap, Refusal
+
+        if not facts.model or not facts.window:
+            raise Refusal(f"Mux takes a share of the model's window, which is not known. {_ADVICE}")
+        percent = max(tokens * 100 // facts.window, 1)
+        if percent >= 100:
+            raise Refusal("That is the model's whole window, which Mux takes for no compaction. Choose a lower cap.")
+        return LastingCap(
+            format="json",
+            values={("userPreferences", "ai", "autoCompactionThresholdByModel", facts.model): percent},
+            user_file=os.path.join(root, "config.json"),
+            compacts_at=facts.window * percent // 100,
+            note=f"It holds for {facts.model} in every workspace.",
+        )
 
 
 def _workspace_of(path: str) -> str:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from itertools import takewhile
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec import Struct
 
@@ -13,6 +14,9 @@ from usagetop.readers.harnesses.opencode.variant import Variant
 from usagetop.readers.io import jsonc
 from usagetop.readers.io.files import UNREADABLE, Remembered, explain, read_bytes, read_json
 from usagetop.readers.presence import Cap
+
+if TYPE_CHECKING:
+    from usagetop.readers.control import LastingCap
 
 _MAX_OUTPUT, _MAX_RESERVED = 32_000, 20_000
 _SECOND_SHARE_KEPT_FREE, _SECOND_LEAST_KEPT_FREE = 0.15, 16_000
@@ -47,6 +51,18 @@ class _Settings(NamedTuple):
         return next(((name, value) for name, value in found if value is not None), ("default", None))
 
 
+class _Limits(NamedTuple):
+    """A model's `context`, `input` and `output`, as far as they are known."""
+
+    usual: dict[str, int]
+    own: dict[str, int]
+    source: str  # of the user's own
+
+    @property
+    def in_force(self) -> dict[str, int]:
+        return self.usual | self.own
+
+
 class Caps:
     def __init__(self, variant: Variant, home: str) -> None:
         self.variables = (*map(variant.variable, _VARIABLES), "XDG_CONFIG_HOME", "XDG_CACHE_HOME")
@@ -60,25 +76,74 @@ class Caps:
             settings = _Settings(list(self._layers(question.cwd, env, failures)))
         except _Unreadable as error:
             return Cap(note=f"Cannot read its configuration: {error}."), None
+        limits = self._limits(question, settings, env)
+        window = max(limits.usual.get("context", 0), limits.own.get("context", 0)) or None
+        if switch := self._switched_off(settings, env, question.is_second):
+            return Cap("none", None, switch, note="Compaction is switched off."), window
+        return (_second_cap if question.is_second else self._first_cap)(settings, limits), window
+
+    def lasting(self, question: Question, env: Mapping[str, str], tokens: int) -> LastingCap:
+        from usagetop.readers.control import LastingCap, Refusal
+
+        provider, _, model = (question.model or "").partition(":")
+        if not model:
+            raise Refusal("Its model is not known yet, and a cap is set for a model. Try again after its first reply.")
+        failures: dict[str, str] = {}
+        try:
+            settings = _Settings(list(self._layers(question.cwd, env, failures)))
+        except _Unreadable as error:
+            raise Refusal(f"Cannot read {next(iter(failures))}: {error}. Mend that first.") from None
+        limits = self._limits(question, settings, env)
+        # OpenCode rejects a limit that lacks the context or the output.
+        wanted = {
+            "context": limits.own.get("context", tokens),
+            "input": tokens,
+            "output": limits.in_force.get("output", _MAX_OUTPUT),
+        }
+        keys = "provider", provider, "models", model, "limit"
+        values: dict[tuple[str, ...], int | float | str | bool] = {(*keys, name): wanted[name] for name in wanted}
+        if settings.find("compaction", "auto")[1] is False:
+            values["compaction", "auto"] = True
+        cap = (_second_cap if question.is_second else self._first_cap)(settings, limits._replace(own=wanted))
+        users = self._folder(env, "XDG_CONFIG_HOME", ".config")
+        choices = [os.path.join(users, name) for name in self._variant.config_files]
+        projects = list(_up_to_the_repository(question.cwd))
+        top = projects[-1] if projects and os.path.exists(os.path.join(projects[-1], ".git")) else question.cwd
+        return LastingCap(
+            format="jsonc",
+            values=values,
+            user_file=next(filter(os.path.exists, choices), choices[-1]),
+            project_file=os.path.join(top, f"{self._variant.name}.jsonc") if top else None,
+            compacts_at=cap.compacts_at,
+            note=f"It holds for {provider}/{model} only.",
+        )
+
+    def overriding(self, question: Question, env: Mapping[str, str], path: str) -> str | None:
+        """What is stronger than that file, and sets the model's input limit or switches compaction off."""
+        provider, _, model = (question.model or "").partition(":")
+        layers = takewhile(lambda layer: layer[0] != path, self._layers(question.cwd, env, {}))
+        try:
+            stronger = _Settings(list(layers))
+        except _Unreadable:
+            return None
+        layer, limit = stronger.find("provider", provider, "limits", model, "input")
+        return self._switched_off(stronger, env, question.is_second) or (layer if limit else None)
+
+    def _limits(self, question: Question, settings: _Settings, env: Mapping[str, str]) -> _Limits:
         provider, _, model = (question.model or "").partition(":")
         listed = self._listed_limits(provider, model, env)
         if listed is None and settings.find("provider", provider, "custom")[1] is None:
             listed = {"context": question.listed_window}
-        source, own = "default", {}
-        for name in ("input", "output", "context"):
+        usual, own, source = {}, {}, "default"
+        for name in ("output", "context", "input"):
+            if tokens := _count(jsonc.lookup(listed, name)):
+                usual[name] = tokens
             layer, value = settings.find("provider", provider, "limits", model, name)
-            if _count(value):
-                own[name], source = value, source if name == "output" else layer
-        usual = {
-            name: tokens for name in ("input", "output", "context") if (tokens := _count(jsonc.lookup(listed, name)))
-        }
-        window = usual.get("context") or own.get("context")
-        if switch := self._switched_off(settings, env, question.is_second):
-            return Cap("none", None, switch, note="Compaction is switched off."), window
-        limits = usual | own
-        if question.is_second:
-            return _second_cap(settings, limits, usual, source), max(window or 0, own.get("context", 0)) or None
-        return self._first_cap(settings, limits, usual, source), max(window or 0, own.get("context", 0)) or None
+            if tokens := _count(value):
+                own[name], source = tokens, source if name == "output" else layer
+        if "context" in own:
+            usual.setdefault("context", own["context"])  # that is all there is to know of the user's own model
+        return _Limits(usual, own, source)
 
     def _switched_off(self, settings: _Settings, env: Mapping[str, str], is_second: bool) -> str | None:
         variable = self._variant.variable("DISABLE_AUTOCOMPACT")
@@ -87,7 +152,8 @@ class Caps:
         layer, auto = settings.find("compaction", "auto")
         return layer if auto is False else None
 
-    def _first_cap(self, settings: _Settings, limits: dict[str, int], usual: dict[str, int], source: str) -> Cap:
+    def _first_cap(self, settings: _Settings, known: _Limits) -> Cap:
+        limits, usual, source = known.in_force, known.usual, known.source
         if "context" not in limits:
             return Cap("none", None, source)
         output = min(limits.get("output", _MAX_OUTPUT), _MAX_OUTPUT)
@@ -153,8 +219,8 @@ class Caps:
         return os.path.join(env.get(variable) or os.path.join(self._home, usual), self._variant.name)
 
 
-def _second_cap(settings: _Settings, limits: dict[str, int], usual: dict[str, int], source: str) -> Cap:
-    room = _room(limits)
+def _second_cap(settings: _Settings, known: _Limits) -> Cap:
+    room, usual, source = _room(known.in_force), known.usual, known.source
     if not room:
         return Cap("none", None, source)
     least = _SECOND_LEAST_KEPT_FREE if room >= 2 * _SECOND_LEAST_KEPT_FREE else 0

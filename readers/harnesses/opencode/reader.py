@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from msgspec.structs import replace
 
@@ -20,6 +20,9 @@ from usagetop.readers.io.database import Databases
 from usagetop.readers.io.files import UNREADABLE, Remembered, explain, list_folder
 from usagetop.readers.ledger import Ledger
 from usagetop.readers.presence import Cap, Facts, Presence, Process, Remedy, suggested_cap
+
+if TYPE_CHECKING:
+    from usagetop.readers.control import LastingCap
 
 _OTHER_SYSTEMS_DATA = (("Library", "Application Support"), ("AppData", "Local"), ("AppData", "Roaming"))
 _QUICKEST_ANSWER_SECONDS = 0.25
@@ -144,19 +147,34 @@ class OpenCodeReader(Reader):
         for name, facts in sessions.items():
             presence = tied.get(name, Presence("ended"))
             process = presence.process
-            question = Question(facts.cwd, facts.model, facts.window, name in known.of_second)
+            question = self._question(root, facts)
             if (question, process) not in answers:
-                env = known.processes.ties.environment(process) if process else None
-                answers[question, process] = self._caps.answer(question, self.env if env is None else env, failures)
+                answers[question, process] = self._caps.answer(question, self._environment(root, process), failures)
             cap, window = answers[question, process]
             found[name] = replace(presence, cap=cap, window=window)
         return found
 
     def remedy(self, root: str, facts: Facts, presence: Presence) -> Remedy:
         provider, _, model = (facts.model or "PROVIDER:MODEL").partition(":")
-        limit = f"provider.{provider}.models.{model}.limit.context and .input to {suggested_cap(presence.window)}"
+        tokens = suggested_cap(presence.window)
+        limit = (
+            f'provider.{provider}.models.{model}.limit to {{"context": {tokens}, "input": {tokens}, "output": 32000}}'
+        )
         file, label = f"{self.variant.name}.json", self.variant.label
         return Remedy(advice=f"In {file}, leave compaction.auto on and set {limit}; then restart {label}.")
+
+    def lasting_cap(self, root: str, facts: Facts, presence: Presence, tokens: int) -> LastingCap:
+        return self._caps.lasting(self._question(root, facts), self._environment(root, presence.process), tokens)
+
+    def overriding(self, root: str, facts: Facts, presence: Presence, path: str) -> str | None:
+        return self._caps.overriding(self._question(root, facts), self._environment(root, presence.process), path)
+
+    def _question(self, root: str, facts: Facts) -> Question:
+        return Question(facts.cwd, facts.model, facts.window, facts.id in self._root(root).of_second)
+
+    def _environment(self, root: str, process: Process | None) -> Mapping[str, str]:
+        env = self._root(root).processes.ties.environment(process) if process else None
+        return self.env if env is None else env
 
     def _root(self, root: str) -> _Root:
         if root not in self._roots:
