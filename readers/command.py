@@ -19,6 +19,7 @@ _SAFE_ID = r"\w[\w.-]{0,200}"
 _FLAG_NAME = r"--?[A-Za-z][\w.-]{0,60}"
 _HARMLESS_UNPRINTABLES = "\xa0\u200d\u202f\u3000"  # wide and fixed spaces, and what joins emoji
 _REMEMBERED_SESSIONS = 4096
+_EARLIER_FLAGS = "It has the flags that usagetop last saw it run with."  # it may have been resumed since
 UNSEEN_FLAGS = "usagetop never saw it running: add any flags that it was started with."
 
 
@@ -185,6 +186,7 @@ class Startups:
             return self._seen[session]
         stored = memory.get(f"startup/{session}")
         try:
-            return msgspec.json.decode(stored, type=Startup) if stored else None
+            startup = msgspec.json.decode(stored or b"", type=Startup)
         except ValueError:
             return None
+        return replace(startup, caution=f"{startup.caution} {_EARLIER_FLAGS}".strip())

@@ -183,7 +183,8 @@ def test_the_command_keeps_the_flags_also_once_the_process_is_gone(start):
     assert Run(session, memory).remedy() == Remedy(("claude", "--resume", session.id, "--autocompact", "200k", *kept))
     session.process.communicate()
     later = Run(session, memory).remedy()
-    assert later == Remedy(("claude", "--resume", session.id, *kept), ((WINDOW, "200000"),))
+    assert (later.argv, later.env) == (("claude", "--resume", session.id, *kept), ((WINDOW, "200000"),))
+    assert "last saw" in later.advice
     assert b"SECRET" not in b"".join(memory.values())
     assert "add any flags" in Run(session).remedy().advice
 
@@ -193,7 +194,7 @@ def test_an_ended_sessions_command_still_beats_its_settings(home, start):
     session, memory = start(), {}
     alive = Run(session, memory).remedy()
     session.process.communicate()
-    assert Run(session, memory).remedy() == alive
+    assert Run(session, memory).remedy().argv == alive.argv
     assert json.loads(alive.argv[-1]) == {"env": {WINDOW: "200000"}}
 
 

@@ -91,8 +91,8 @@ ODD_WORDS = ['{"a": "b c", "d": "e\\"f"}', "", "C:\\a b\\", "it's ‘so’ $HOME
 @pytest.mark.parametrize("words", [["--plain", "Bash(rm:*)"], ODD_WORDS])
 def test_powershell_gets_every_word_and_keeps_no_variable(tmp_path, monkeypatch, words):
     shell = shutil.which("powershell") or shutil.which("pwsh")
-    if shell is None:
-        pytest.skip("it needs PowerShell")
+    if shell is None or not subprocess.run([shell, "-NoProfile", "-Command", "1"], capture_output=True).stdout:
+        pytest.skip("it needs PowerShell, of which Wine has only a stub")
     script = tmp_path / "agent.py"
     script.write_text("import json, os, sys; print(json.dumps([os.environ['CAP'], os.getcwd(), *sys.argv[1:]]))")
     with monkeypatch.context() as patch:

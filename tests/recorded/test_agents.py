@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 
 from tests.support.home import SHARED, badges, eventually, needs
@@ -26,7 +27,8 @@ def hold(home):
         argv = [sys.executable, SHARED / "tools/hold_agent.py", harness, program, home.path, "--context", "40000"]
         holders.append(subprocess.Popen([*argv, *variables, "--", *arguments], stdout=subprocess.PIPE))
         pid = int(holders[-1].stdout.readline())
-        return next(row for row in home.json()["sessions"] if row["pid"] == pid)
+        family = [pid, *(child.pid for child in psutil.Process(pid).children())]
+        return next(row for row in home.json()["sessions"] if row["pid"] in family)
 
     start.program = lambda harness: next(Path(modules).glob(PROGRAMS[harness]))
     yield start
@@ -162,3 +164,15 @@ def test_the_running_tool_shows_while_it_runs_and_its_arguments_never(home, stor
     shown = home.run("info", row["id"]).stdout + home.run("info", row["id"], "--json").stdout
     assert "MARKER" not in shown
     assert not [path for path in (tmp_path / "cache").rglob("*") if path.is_file() and b"MARKER" in path.read_bytes()]
+
+
+def test_a_wrapper_script_is_the_launcher_and_the_command(home, hold):
+    script = home.write("bin/safe", f'#!/bin/sh\n{hold.program("claude")} --disallowedTools=Edit "$@"\ntrue\n')
+    script.chmod(0o755)
+    row = hold("claude", "--effort", "low", program=script)
+    try:
+        command = home.json("info", row["id"])["resumeCommand"]
+    finally:
+        kill(home, row)
+    assert row["usageStats"]["launcher"] == "safe"
+    assert command.endswith(f" && {script} --resume {row['id']} --autocompact 200k --effort low")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from usagetop.readers.harnesses.claude.models import AUTO, LARGE, Model, describe_model, is_on
+from usagetop.readers.harnesses.claude.models import AUTO, BUFFER, LARGE, OUTPUT_RESERVE, Model, describe_model, is_on
 from usagetop.readers.harnesses.claude.settings import (
     MIN_WINDOW,
     OFF_VARIABLES,
@@ -20,7 +20,6 @@ from usagetop.readers.harnesses.claude.settings import (
 from usagetop.readers.ledger import version_number
 from usagetop.readers.presence import Cap, Facts, looser_note
 
-_BUFFER, _OUTPUT_RESERVE = 13_000, 20_000
 _SIZE = r"(\d{1,12}(?:\.\d{1,9})?(?:e\d)?)\s*([km]?)"
 _UNITS = {"": 1, "k": 1000, "m": 1_000_000}
 _LAST_WITHOUT_SUFFIXES = (2, 1, 250)
@@ -90,17 +89,17 @@ def _choose(flag: str | None, layers: list[Layer], model: Model, changed_to: str
 
 
 def _cap(choice: _Choice, model: Model, percent: float | None, percent_source: str, reserve: int, facts: Facts) -> Cap:
-    default_at = None if model.default_window is None else model.default_window - reserve - _BUFFER
+    default_at = None if model.default_window is None else model.default_window - reserve - BUFFER
     if default_at and model.default_window == AUTO:
-        default_at = min(max(default_at, 2 * (facts.first_context or 0)), model.window - reserve - _BUFFER)
+        default_at = min(max(default_at, 2 * (facts.first_context or 0)), model.window - reserve - BUFFER)
     if choice.window is None and (percent is None or default_at is None):
         return Cap("none", None, choice.source, default_at if facts.model else None)
     usable = min(choice.window or model.window, model.window) - reserve
-    compacts_at = min(usable - _BUFFER, int(usable * (percent or 100) / 100))
+    compacts_at = min(usable - BUFFER, int(usable * (percent or 100) / 100))
     note = looser_note(compacts_at, default_at)
     if choice.window is not None and choice.window < model.window:
         return Cap("capped", choice.window, choice.source, compacts_at, note)
-    if compacts_at < usable - _BUFFER:
+    if compacts_at < usable - BUFFER:
         return Cap("capped", None, percent_source, compacts_at, note)
     return Cap("none", None, choice.source, compacts_at, note or "The setting is not below the model's window.")
 
@@ -128,4 +127,4 @@ def _percent(text: str) -> float | None:
 
 
 def _reserve(env: dict[str, str]) -> int:
-    return min(int(_size(env.get("CLAUDE_CODE_MAX_OUTPUT_TOKENS", ""))[0]) or _OUTPUT_RESERVE, _OUTPUT_RESERVE)
+    return min(int(_size(env.get("CLAUDE_CODE_MAX_OUTPUT_TOKENS", ""))[0]) or OUTPUT_RESERVE, OUTPUT_RESERVE)

@@ -10,6 +10,9 @@ from typing import NamedTuple
 from usagetop.readers.ledger import version_number
 
 SMALL, LARGE, AUTO = 200_000, 1_000_000, 400_000
+# It compacts this far below its window: a fixed buffer, and room for the reply.
+BUFFER, OUTPUT_RESERVE = 13_000, 20_000
+COMPACTION_MARGIN = BUFFER + OUTPUT_RESERVE
 _NAME = r"claude-(?:(opus|sonnet|haiku|fable)-)?(\d{1,2})(?:[-.](\d{1,2})(?!\d))?"
 _FIRST_LARGE_MODEL = (4, 7)
 _LAST_WITHOUT_AUTO_WINDOW = (2, 1, 310)

@@ -6,17 +6,20 @@ import os
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
+from typing import TYPE_CHECKING
 
 from usagetop.readers.base import Memory
 from usagetop.readers.command import Startups
 from usagetop.readers.harnesses.claude import settings
 from usagetop.readers.harnesses.claude.identity import Entry, is_local, is_outdated, whose_pid
 from usagetop.readers.harnesses.claude.records import origin_of
-from usagetop.readers.harnesses.claude.running import Running
 from usagetop.readers.io import processes
 from usagetop.readers.io.files import UNREADABLE, Remembered, explain, read_json
 from usagetop.readers.ledger import as_text, version_number
 from usagetop.readers.presence import Cap, Facts, Presence, State
+
+if TYPE_CHECKING:
+    from usagetop.readers.harnesses.claude.running import Running
 
 _FIRST_WITH_REGISTRY = (2, 1, 112)
 _STATES: dict[str, State] = {"busy": "busy", "waiting": "waiting", "idle": "idle"}
@@ -48,7 +51,7 @@ class Registry:
         for entry in entries:
             if entry and only_session in (None, entry.session_id):
                 process = self._process_of(entry, previous)
-                if isinstance(process, Running):
+                if not isinstance(process, Presence):
                     found[entry.session_id] = self._presence(entry, process, sessions, sources, memory)
                 elif found.get(entry.session_id, _ENDED) is _ENDED:  # a dead entry says nothing of another
                     found[entry.session_id] = process
@@ -91,6 +94,8 @@ class Registry:
         identity = entry.pid, mark, str(entry.job_id)
         running = previous.get(identity)
         if running is None:
+            from usagetop.readers.harnesses.claude.running import Running
+
             launch = processes.inspect(entry.pid, settings.VARIABLES)
             if launch is None:
                 return Presence(cap=Cap(note="The process may not be inspected."))

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 
 from usagetop.readers.base import FileReader, Reading, Source
 from usagetop.readers.command import Startups
+from usagetop.readers.harnesses.claude.models import COMPACTION_MARGIN
 from usagetop.readers.harnesses.claude.presence import Registry
 from usagetop.readers.harnesses.claude.records import AgentMeta
-from usagetop.readers.harnesses.claude.resume import resume_with_cap
 from usagetop.readers.harnesses.claude.roots import find_roots
 from usagetop.readers.harnesses.claude.settings import MIN_WINDOW
 from usagetop.readers.harnesses.claude.transcript import Transcript
@@ -39,6 +39,7 @@ class ClaudeReader(FileReader):
     only_appends = True
     compact_command = "/compact"
     clear_command = "/clear"
+    compaction_margin = COMPACTION_MARGIN
     suffixes = (".jsonl", ".jsonl.record")
 
     def __init__(self, home: str, env: Mapping[str, str]) -> None:
@@ -95,6 +96,8 @@ class ClaudeReader(FileReader):
         return self._registries[root].observe(sessions, self.only_session, self.memory, failures)
 
     def remedy(self, root: str, facts: Facts, presence: Presence) -> Remedy:
+        from usagetop.readers.harnesses.claude.resume import resume_with_cap
+
         env = () if os.path.basename(root) == ".claude" else (("CLAUDE_CONFIG_DIR", root),)
         tokens = max(MIN_WINDOW, suggested_cap(presence.window or facts.window))
         return resume_with_cap(self._startups.recall(self.memory, facts.id), facts.id, presence, tokens, env)
