@@ -394,3 +394,17 @@ def test_only_an_administrators_file_is_managed_and_a_limit_is_a_number(codex):
     assert not decided(codex).managed
     codex.home.write(".codex/config.toml", f'{LIMIT} = "200k"')
     assert "not a whole number" in decided(codex).doubt
+
+
+def test_an_earlier_processs_flags_do_not_pass_for_a_servers(codex):
+    assert "--yolo" in codex.start("--yolo").remedy().argv
+    codex.process.communicate()
+    assert "--yolo" not in codex.start("app-server").remedy().argv
+
+
+def test_a_terminals_flags_are_remembered_after_it_has_quit(codex):
+    terminal = codex.start("--search", holds="").process
+    codex.start(*DAEMON).look()
+    terminal.communicate()
+    codex.new_run()
+    assert "--search" in codex.remedy().argv

@@ -241,3 +241,13 @@ def test_only_a_name_or_a_path_is_kept_of_a_tool(home):
     own = read(chat.add(chat.reply() | {"toolCalls": [image, text, chat.tool("a SECRET")]})).thread
     steps = [(step.detail, round(step.size, -3), step.failed) for step in own.steps]
     assert steps == [("/a.png", 4000, False), (None, 9000, False)]
+
+
+def test_a_lasting_cap_is_the_share_that_gives_that_size(session):
+    reader, root = GeminiReader("", {}), root_of(session.chat)
+    facts = Facts(session.chat.id, cwd=str(session.cwd), window=1_048_576)
+    lasting = reader.lasting_cap(root, facts, session.look(), 200_000)
+    session.set_share(lasting.project_file, lasting.values["model", "compressionThreshold"])
+    assert session.home.stats(session.chat)["autocompactCap"] == 200_000
+    beaten_by = [reader.overriding(root, facts, None, path) for path in (lasting.user_file, lasting.project_file)]
+    assert beaten_by == [lasting.project_file, None]

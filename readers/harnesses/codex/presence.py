@@ -44,6 +44,7 @@ class _Tie(Struct):
     has_records: bool  # before its first prompt, not even its folder is known
     setting: Setting = Setting()
     is_certain: bool = False  # else the log may yet tell better
+    was_seen: bool = False  # in this process, by an earlier look
     wrapper: str | None = None
     files: list[str] = []
     log_version: tuple[int, ...] = ()  # when its limit was last looked for there
@@ -134,7 +135,7 @@ class Observer:
         tie.files = [layer.name for layer in layers if os.path.isabs(layer.name)]
         seen = _recall(memory, facts.id)
         if seen and seen.writer == tie.writer:
-            tie.setting, tie.is_certain = seen.setting, seen.is_certain
+            tie.setting, tie.is_certain, tie.was_seen = seen.setting, seen.is_certain, True
         elif tie.serves and not (tie.in_daemon and facts.client == "codex-tui"):
             tie.setting = Setting(doubt=_SET_BY_CLIENT)
         else:  # a terminal that is given a limit runs without the daemon, so for the others the files decide
@@ -165,6 +166,8 @@ class Observer:
             wrapper = resume.wrapper_around(launch)
             tie.wrapper = wrapper.name if wrapper else None
             self._startups.note(memory, facts.id, resume.startup_of(launch, wrapper))
+        elif tie.has_records and not (tie.was_seen and self._startups.recall(memory, facts.id)):
+            self._startups.note(memory, facts.id, resume.IN_A_SERVER)  # an earlier process's flags no longer hold
 
 
 def _recall(memory: Memory, thread: str) -> _Seen | None:

@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from usagetop.readers.harnesses.codex.rollout import Rollout
 
 _ENDED = Presence("ended")
-_FLAGS_OF_CLIENT = "It runs in a server, where its flags cannot be seen: add any that it was started with."
 
 
 class CodexReader(FileReader):
@@ -106,6 +105,5 @@ class CodexReader(FileReader):
         if "managed" in presence.cap.obstacles:
             return Remedy(advice=f"{presence.cap.source} decides this; ask its administrator for a cap.")
         env = () if os.path.basename(root) == ".codex" else (("CODEX_HOME", root),)
-        unseen = Startup(("codex",), caution=_FLAGS_OF_CLIENT if presence.process else UNSEEN_FLAGS)
-        startup = self._startups.recall(self.memory, facts.id) or unseen
+        startup = self._startups.recall(self.memory, facts.id) or Startup(("codex",), caution=UNSEEN_FLAGS)
         return capped_resume(startup, facts.id, suggested_cap(facts.window), env)

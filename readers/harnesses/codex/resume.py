@@ -22,6 +22,7 @@ _PUBLIC_SETTING = (
 )
 _NPM_SCRIPT = "codex.js"
 _ONLY_FOR_EXEC = ("--ignore-user-config", "--ignore-rules")
+IN_A_SERVER = Startup(("codex",), caution="Its flags cannot be seen in the server that runs it: add any that it had.")
 FLAGS = (
     Flag("--config -c", "one", public=lambda pair: re.fullmatch(_PUBLIC_SETTING, pair)),
     Flag("--model -m --profile -p --sandbox -s --ask-for-approval -a --local-provider", "one", public=True),

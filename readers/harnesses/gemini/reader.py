@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Mapping
 from contextlib import suppress
+from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from usagetop.readers.base import FileReader, Reading, Source
+from usagetop.readers.harnesses.gemini import settings
 from usagetop.readers.harnesses.gemini.chat import WINDOW, Chat, Line
 from usagetop.readers.io.files import UNREADABLE, read_bytes, read_json, stamp
 from usagetop.readers.io.tail import follow
@@ -15,6 +18,7 @@ from usagetop.readers.ledger import Ledger, Thread
 from usagetop.readers.presence import Facts, Presence, Remedy, suggested_cap
 
 if TYPE_CHECKING:
+    from usagetop.readers.control import LastingCap
     from usagetop.readers.harnesses.gemini.presence import Observer
 
 _CHATS = f"{os.sep}chats{os.sep}"
@@ -87,9 +91,28 @@ class GeminiReader(FileReader):
             self._observers[root] = Observer(self.env)
         return self._observers[root].observe(root, sessions, self.memory, failures)
 
+    def lasting_cap(self, root: str, facts: Facts, presence: Presence, tokens: int) -> LastingCap:
+        from usagetop.readers.control import LastingCap, Refusal
+
+        window = facts.window or WINDOW
+        if tokens >= window:
+            raise Refusal(f"Its window is only {window // 1000}k tokens. Choose a lower cap.")
+        return LastingCap(
+            format="jsonc",
+            values={("model", "compressionThreshold"): math.ceil(tokens / window * 10**7) / 10**7},
+            user_file=settings.user_file(root),
+            project_file=settings.project_file(root, facts.cwd),
+            note="The setting is a share of the window, so a model with another window gets another cap.",
+        )
+
+    def overriding(self, root: str, facts: Facts, presence: Presence, path: str) -> str | None:
+        stronger = takewhile(lambda file: file != path, settings.files_for(root, facts.cwd, self.env))
+        threshold = settings.threshold_in(list(stronger), {})
+        return None if threshold.share is None else threshold.source
+
     def remedy(self, root: str, facts: Facts, presence: Presence) -> Remedy:
         share = suggested_cap(facts.window) / (facts.window or WINDOW)
         source = presence.cap.source
-        path = source if source and source != "default" else os.path.join(root, "settings.json")
+        path = source if source and source != "default" else settings.user_file(root)
         resume = f"start it as before, with --resume {facts.id}"
         return Remedy(advice=f"Set model.compressionThreshold to {share:.2f} in {path}, then {resume}.")

@@ -31,9 +31,17 @@ def files_for(root: str, cwd: str | None, env: Mapping[str, str]) -> list[str]:
     usual = os.path.join(_SYSTEM_FOLDERS.get(sys.platform, "/etc/gemini-cli"), "settings.json")
     system = env.get("GEMINI_CLI_SYSTEM_SETTINGS_PATH") or usual
     beside_it = os.path.join(os.path.dirname(system), "system-defaults.json")
-    project = [os.path.join(cwd, ".gemini", "settings.json")] if cwd and not _is_distrusted(root, cwd) else []
-    own = os.path.join(root, "settings.json")
-    return [system, *project, own, env.get("GEMINI_CLI_SYSTEM_DEFAULTS_PATH") or beside_it]
+    defaults = env.get("GEMINI_CLI_SYSTEM_DEFAULTS_PATH") or beside_it
+    return list(filter(None, [system, project_file(root, cwd), user_file(root), defaults]))
+
+
+def user_file(root: str) -> str:
+    return os.path.join(root, "settings.json")
+
+
+def project_file(root: str, cwd: str | None) -> str | None:
+    """None if Gemini CLI would not obey it."""
+    return os.path.join(cwd, ".gemini", "settings.json") if cwd and not _is_distrusted(root, cwd) else None
 
 
 def _is_distrusted(root: str, cwd: str) -> bool:
