@@ -33,6 +33,7 @@ def stalls(thread):
         ("const cmd = 'SECRET'; await tools.exec_command({cmd})", "exec_command", None),
         ("// tools.mcp__SECRET(\nconst a = 'tools.mcp__SECRET('; tools.mcp__docs__find({})", "mcp__docs__find", None),
         (f"await tools.apply_patch({json.dumps(PATCH)})", "apply_patch", "src/cart.py"),
+        ("tools.apply_patch('*** Begin Patch\\n*** Add File: ' + SECRET + '\\n')", "apply_patch", None),
         ("await tools.view_image({path: 'a.png'})", "view_image", "a.png"),
         ("await tools.view_image({path: 'data:SECRET'})", "view_image", None),
         ("await tools.SECRET()", "exec", None),

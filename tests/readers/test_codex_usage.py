@@ -323,3 +323,14 @@ def test_a_copied_record_that_names_no_thread_is_still_a_copy(home):
     fork.event("task_started", 600, turn_id=ordered_id(4)).call(500, thread_id=None)
     fork.event("thread_settings_applied", thread_id=fork.id).count(900, 400)
     assert prompts(fork.event("task_started", turn_id=ordered_id(6)).call(7, thread_id=None)) == [7]
+
+
+@pytest.mark.parametrize("response", [None, LONG_ID])
+def test_a_long_thread_read_in_parts_equals_a_fresh_read(home, response):
+    thread, calls = home.codex(ago=9000), 0
+    for _ in range(3):
+        for _ in range(1000):
+            calls += 1
+            fields = {"response_id": response} if response else {}
+            thread.tool("read", ago=4000 - calls).call(calls, ago=4000 - calls, **fields).result(ago=4000 - calls)
+        assert home.stats(thread)["tokens24h"] == calls * (calls + 1) // 2

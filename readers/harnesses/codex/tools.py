@@ -27,7 +27,9 @@ _FIRST_TOOL = re.compile(
 )
 _OTHER_KEYS = rf"""(?:["']?(?!cmd\b|command\b|path\b)\w+["']?\s*:\s*(?:{_STRING}|[\w.]++)\s*,\s*)*+"""
 _MAIN_ARGUMENT = re.compile(rf"""\{{\s*{_OTHER_KEYS}["']?(?:cmd|command|path)["']?\s*:\s*({_STRING})""", re.DOTALL)
-_PATCHED_FILE = r"\*\*\* Begin Patch(?:\r?\n|\\n)\*\*\* (?:Add|Update|Delete) File: ((?:[^\r\n\\]|\\(?!n)){1,400})"
+_LINE_END = r"(?:\r?\n|\\n)"
+_PATH = r"""(?:[^\r\n\\"'`$]|\\(?!n)){1,400}"""  # and no part of a script that puts one together
+_PATCHED_FILE = rf"\*\*\* Begin Patch{_LINE_END}\*\*\* (?:Add|Update|Delete) File: ({_PATH}){_LINE_END}"
 _POLLED = r"""(?:session|cell)_id\W{1,5}(\w{1,20})"""
 _MAY_PAUSE = r"setTimeout|\bsleep\(|tools\.(?!exec_command|apply_patch)"
 
@@ -148,7 +150,7 @@ def result_of(output: Raw) -> Result:
 
 def size_of(content: Raw) -> int:
     """Its length as JSON, which spares decoding it. A picture counts for its tokens, not for its bytes."""
-    size = len(content)
+    size = max(len(content) - len('""'), 0)
     if size < _SMALLEST_WITH_IMAGE or memoryview(content)[0] != ord("[") or b'"input_image"' not in bytes(content):
         return size
     parts = decoded(content) or ()
