@@ -141,7 +141,7 @@ class LineLedger(Ledger, kw_only=True):
     def _is_spare(self, line: bytes) -> bool:
         """A flaw inside a line of bulk loses no figure. It goes unreported, since a lean reading cannot see it."""
         is_bulk = len(line) >= BULK_BYTES and self.is_bulk(line, 0, len(line))
-        return is_bulk and not re.search(self.usage_marker, line)
+        return is_bulk and self._key_in(line) is None
 
     def _key_in(self, fragment: bytes) -> str | None:
         key = re.search(self.call_key, fragment) if self.call_key else None

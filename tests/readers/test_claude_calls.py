@@ -227,10 +227,11 @@ def glued_lines(session):
         result[:-1] + others[0][:-1] + result,
         result[:-1].replace(b"x =", b"Z =") + others[0][:-1] + result,
         others[3][:-1] + result,
+        encoded(session.result("t", long, toolUseResult={"usage": {}, "text": long})).replace(b"x =", b'"', 1),
     ]
 
 
-@pytest.mark.parametrize("number", range(15))
+@pytest.mark.parametrize("number", range(16))
 def test_a_lean_reading_counts_what_a_full_one_does(home, number):
     session = home.claude().call(5, gitBranch="main")
     session.add(glued_lines(session)[number]).call(9)
