@@ -1,4 +1,4 @@
-"""Runs ruff, strict mypy and the check of import directions: python3 scripts/lint.py"""
+"""Runs ruff, strict mypy for each system, and the check of import directions: python3 scripts/lint.py"""
 
 import subprocess
 import sys
@@ -7,10 +7,14 @@ import environment
 
 environment.prepare("lint")
 links = environment.links()
+mypy = ("mypy", "--config-file", "../../pyproject.toml", "--package", "usagetop")
 checks = (
     (environment.ROOT, "ruff", "check", "."),
     (environment.ROOT, "ruff", "format", "--check", "."),
-    (links, "mypy", "--config-file", "../../pyproject.toml", "--cache-dir", "../mypy", "--package", "usagetop"),
+    *(
+        (links, *mypy, "--platform", system, "--cache-dir", f"../mypy/{system}")
+        for system in ("linux", "darwin", "win32")
+    ),
     (environment.ROOT, "lint-imports", "--no-cache"),
 )
 codes = [subprocess.run([environment.PROGRAMS / name, *words], cwd=cwd).returncode for cwd, name, *words in checks]

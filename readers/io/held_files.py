@@ -7,9 +7,12 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from usagetop.readers.io.processes import answer_of, psutil_failures
+
+if TYPE_CHECKING:
+    import psutil
 
 T = TypeVar("T")
 
@@ -76,9 +79,11 @@ def _candidates(name_part: str, folder: str) -> list[int]:
 
     found = []
     for process in psutil.process_iter():
-        # On a Mac, psutil completes a long name from the arguments, which can fail where the path does not.
-        name = answer_of(process.name) or os.path.basename(answer_of(process.exe) or "")
-        if name_part in name.lower() and not _is_a_strangers(process.pid, folder):
+        if name := answer_of(process.name):
+            if name_part in name.lower() and not _is_a_strangers(process, folder):
+                found.append(process.pid)
+        # On a Mac, psutil completes a long name from the arguments, which can fail where the rest does not.
+        elif name_part in os.path.basename(answer_of(process.exe) or "").lower() or _is_ours(process):
             found.append(process.pid)
     return found
 
@@ -101,7 +106,10 @@ if sys.platform == "win32":
     import json
     import subprocess
 
-    def _is_a_strangers(pid: int, folder: str) -> bool:
+    def _is_a_strangers(process: psutil.Process, folder: str) -> bool:
+        return False
+
+    def _is_ours(process: psutil.Process) -> bool:
         return False
 
     def _paths_held_by(pids: Sequence[int]) -> _Paths:
@@ -126,9 +134,11 @@ else:
     _ROOT = 0
     _paths_held_by = _ask_psutil
 
-    def _is_a_strangers(pid: int, folder: str) -> bool:
+    def _is_a_strangers(process: psutil.Process, folder: str) -> bool:
         """Another user's process would refuse to be asked, and so leave every answer incomplete."""
-        import psutil
+        users = answer_of(process.uids)
+        return users is not None and users.real not in (_ROOT, os.getuid(), os.stat(folder).st_uid)
 
-        user = answer_of(lambda: psutil.Process(pid).uids().real)
-        return user not in (None, _ROOT, os.getuid(), os.stat(folder).st_uid)
+    def _is_ours(process: psutil.Process) -> bool:
+        users = answer_of(process.uids)
+        return users is not None and users.real == os.getuid()

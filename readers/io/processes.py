@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import TypeVar
 
@@ -81,7 +81,14 @@ def start_mark(pid: int) -> str | None:
                 fields = file.read(2048).rpartition(b")")[2].split()
             return None if fields[0] in b"ZX" else fields[19].decode()
         except (OSError, IndexError):
-            return "" if _exists(pid) else None
+            pass
+        try:
+            os.getsid(pid)  # where /proc hides other users' processes, the kernel still says whether a pid is taken
+        except (ProcessLookupError, OverflowError):
+            return None
+        except PermissionError:
+            pass
+        return ""
     else:
         import psutil
 
@@ -92,17 +99,6 @@ def start_mark(pid: int) -> str | None:
             return None
         except psutil_failures():
             return ""
-
-
-def _exists(pid: int) -> bool:
-    """Where /proc hides other users' processes, the kernel still says whether a pid is taken."""
-    try:
-        os.getsid(pid)
-    except (ProcessLookupError, OverflowError):
-        return False
-    except PermissionError:
-        pass
-    return True
 
 
 def inspect(pid: int, variables: Collection[str]) -> Launch | None:
@@ -147,6 +143,16 @@ def lock_holders() -> dict[tuple[str, int], int] | None:
         return None
     locked = ((row[5].rpartition(":"), row[4]) for row in rows if len(row) > 5 and row[4].isdecimal())
     return {(device, int(inode)): int(pid) for (device, _, inode), pid in locked if inode.isdecimal()}
+
+
+def lock_holder(holders: Mapping[tuple[str, int], int], lock: os.stat_result) -> int | None:
+    """Which of `lock_holders` has locked that file."""
+    if sys.platform != "win32" and holders:
+        if exact := holders.get((f"{os.major(lock.st_dev):02x}:{os.minor(lock.st_dev):02x}", lock.st_ino)):
+            return exact
+    # On btrfs and overlays the kernel lists another device than stat does, so ask the process itself.
+    candidates = (pid for (_, inode), pid in holders.items() if inode == lock.st_ino)
+    return next((pid for pid in candidates if holds(pid, lock)), None)
 
 
 def holds(pid: int, file: os.stat_result) -> bool:

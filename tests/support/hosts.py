@@ -19,10 +19,10 @@ def reading(*homes):
 
 
 def hanging(home, gate):
-    """The same, but a folder's listing and a file's opening wait for as long as `gate` exists."""
+    """The same, but opening a record or its folder waits for as long as `gate` exists."""
     code = f"""import os, time
 def opened(*arguments, real=os.open, **options):
-    while os.path.exists({str(gate)!r}):
+    while ".claude" in str(arguments[0]) and os.path.exists({str(gate)!r}):
         time.sleep(0.05)
     return real(*arguments, **options)
 os.open = opened
