@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import compress
 from operator import is_not
 
@@ -41,11 +41,19 @@ def as_sent(row: Row, private: bool) -> Row:
     return replace(row, private_resume=None) if row.private_resume and not private else row
 
 
-def _difference(before: tuple[Row, ...], after: tuple[Row, ...]) -> tuple[dict[int, Row], dict[int, Row]]:
+def _difference(before: Sequence[Row], after: Sequence[Row]) -> tuple[dict[int, Row], dict[int, Row]]:
     """Those only before, and those only after, by identity. The loops over all the rows run in C."""
-    differs = list(map(is_not, before, after))
-    old, new = ([*compress(rows, differs), *rows[len(differs) :]] for rows in (before, after))
-    gone, came = (dict(zip(map(id, rows), rows, strict=True)) for rows in (old, new))
+    before, after = _unpaired(before, after, 0)
+    before, after = _unpaired(before, after, 1)  # a row that moves up pushes the others down by one
+    after, before = _unpaired(after, before, 1)
+    gone, came = (dict(zip(map(id, rows), rows, strict=True)) for rows in (before, after))
     left, arrived = gone.keys() - came.keys(), came.keys() - gone.keys()
-    in_order = filter(arrived.__contains__, came)
-    return {key: gone[key] for key in left}, {key: came[key] for key in in_order}
+    return {key: gone[key] for key in left}, {key: came[key] for key in filter(arrived.__contains__, came)}
+
+
+def _unpaired(one: Sequence[Row], other: Sequence[Row], shift: int) -> tuple[list[Row], list[Row]]:
+    """Both without the rows that `other` has `shift` places further down."""
+    shifted = other[shift:]
+    differs = list(map(is_not, one, shifted))
+    paired = len(differs)
+    return [*compress(one, differs), *one[paired:]], [*other[:shift], *compress(shifted, differs), *shifted[paired:]]

@@ -10,6 +10,8 @@ import time
 
 import msgspec
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from tests.support.home import USAGETOP, Home, badges, linux_only
 from tests.support.hosts import hanging, pretend, reading, saying, whole
@@ -280,3 +282,16 @@ def test_changes_hold_only_what_changed_and_come_in_lines_of_a_bounded_size(monk
 
     assert sent(a, b, c, d, e) == [("ab", (), 0.99), ("cd", (), 0.99), ("e", (), None)]
     assert sent(row("here", "d", cost=1), a, c, e) == [("d", (("claude", "b"),), None)]
+
+
+@given(st.lists(st.lists(st.tuples(st.sampled_from("abcdef"), st.booleans()), unique_by=lambda pair: pair[0])))
+def test_a_viewer_that_applies_the_changes_has_the_rows(steps):
+    versions = {(name, dear): row("here", name, cost=dear) for name in "abcdef" for dear in (False, True)}
+    sending, held = differ.Differ(), {}
+    for step in steps:
+        rows = tuple(versions[pair] for pair in step)
+        (changes,) = sending.changes(Snapshot(1, rows=rows), private=False)
+        assert not any(held.get(each.id) is each for each in changes.snapshot.rows)
+        held = {name: each for name, each in held.items() if ("claude", name) not in changes.removed}
+        held |= {each.id: each for each in changes.snapshot.rows}
+        assert held == {each.id: each for each in rows}
