@@ -169,8 +169,7 @@ class Ties:
             return {facts.id: replace(served(facts, process), origin=candidate.origin) for facts in own}
         if has_rival:
             return {facts.id: _UNKNOWN for facts in own}
-        # A headless run that came and went in the folder is not what a terminal has open.
-        alike = [facts for facts in own if facts.origin != "headless" or candidate.origin == "headless"]
+        alike = [facts for facts in own if not _ran_beside(facts, candidate)]
         if not alike and candidate.named is None:
             return {facts.id: _UNKNOWN for facts in own}
         newest = max(alike or own, key=lambda facts: facts.last or 0)
@@ -208,6 +207,12 @@ def registered(pid: int, written: float, names: Collection[str]) -> Process | No
 def _presence(facts: Facts, process: Process, candidate: _Candidate) -> Presence:
     state: State = "busy" if _is_at_work(facts, process) else "idle"
     return Presence(state, process, origin=candidate.origin, argv=candidate.instance.argv)
+
+
+def _ran_beside(facts: Facts, candidate: _Candidate) -> bool:
+    """A headless run that came and went in the folder is not what a terminal has open. An earlier one may be."""
+    began_later = facts.first is None or facts.first >= candidate.instance.process.started
+    return facts.origin == "headless" and candidate.origin != "headless" and began_later
 
 
 def _active_since(facts: Facts, process: Process) -> bool:

@@ -98,6 +98,8 @@ def test_a_headless_run_that_came_and_went_is_not_a_terminals_session(scene):
     assert scene.seen() == {"script": UNKNOWN}
     scene.session("open", ago=0.2)
     assert scene.seen() == {"open": ("idle", pid), "script": ENDED}
+    scene.session("script", origin="headless", first=time.time() - 600)
+    assert scene.seen() == {"open": ENDED, "script": ("idle", pid)}
 
 
 def test_modes_tell_servers_bystanders_and_headless_runs(scene):
