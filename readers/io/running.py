@@ -8,6 +8,7 @@ import time
 from collections.abc import Collection, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from usagetop.readers.io import processes
 from usagetop.readers.presence import Process
@@ -89,7 +90,10 @@ def _instance(pid: int) -> Instance | None:
     if launch is None:
         return None
     argv = launch.argv and _from_the_script(launch.argv)
-    return Instance(launch.process, launch.parent, argv or None, launch.cwd)
+    process = (
+        replace(launch.process, launcher=os.path.basename(argv[0])) if argv and argv != launch.argv else launch.process
+    )
+    return Instance(process, launch.parent, argv or None, launch.cwd)
 
 
 def _from_the_script(argv: Sequence[str]) -> tuple[str, ...]:

@@ -172,3 +172,11 @@ def test_a_process_that_becomes_the_program_is_found(scene, spawn):
     shell.stdin.write(b"\n")
     shell.stdout.readline()
     assert scene.seen() == {"one": ("idle", shell.pid)}
+
+
+def test_a_script_is_the_launcher_behind_its_interpreters_options(scene, spawn):
+    scene.start("login")
+    argv = [sys.executable, "-u", scene.folder / "shop/bin" / f"{scene.name}.js"]
+    spawn(argv, cwd=scene.folder / "shop", stdin=subprocess.PIPE, stdout=subprocess.PIPE).stdout.readline()
+    scene.session("one")
+    assert (scene.seen()["one"][0], scene.found["one"].process.launcher) == ("idle", f"{scene.name}.js")
