@@ -10,7 +10,7 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -28,14 +28,13 @@ from usagetop.store.sessions.intake import Intake
 from usagetop.store.tally.memo import Memo, Recipe
 
 if TYPE_CHECKING:
-    from concurrent.futures import Future
-
     from usagetop.store.ingest.pool import Pool
 
 # Work is measured in bytes of records.
 WORTH_BATCHES = 8 << 20
-WORTH_FORKING, WORTH_SPAWNING = 48 << 20, 320 << 20
+WORTH_FORKING, WORTH_SPAWNING = 24 << 20, 160 << 20
 _OPENING_BYTES = 60_000
+_WAIT_SECONDS = 0.5  # Windows delivers Ctrl+C only between waits
 _BATCH_BYTES, _LARGEST_BATCH_BYTES = 6 << 20, 48 << 20
 
 
@@ -86,9 +85,9 @@ class FirstReads:
         self._intake = intake
         self._cache = cache
         self._prices = prices
-        self._pool: Pool | None = None
-        self._waiting: list[Job] = []
-        self._running: dict[Future[Harvest], Job] = {}
+        self._pool: Pool[Job, Harvest] | None = None
+        self._waiting: list[Job] = []  # for this process, the next one last
+        self._running = 0  # in the pool
         self._tried: set[str] = set()
 
     def begin(self, recipe: Recipe[Any] | None, deadline: float) -> None:
@@ -100,7 +99,7 @@ class FirstReads:
             if (path not in headers or headers[path].lean > intake.reading.lean)
             if path not in self._tried and not is_archived(source)
         ]
-        work = sum([source.size for source in unread]) + len(unread) * _OPENING_BYTES
+        work = _work_in(unread)
         if work < WORTH_BATCHES or len(unread) < 2:
             return
         reading = msgspec.structs.replace(intake.reading, deadline=deadline)
@@ -111,14 +110,17 @@ class FirstReads:
         can_fork = sys.platform == "linux" and threading.active_count() == 1
         workers = min(self._options.workers, len(jobs))
         if self._pool is None and workers > 1 and work >= (WORTH_FORKING if can_fork else WORTH_SPAWNING):
-            self._pool = _start_pool(workers, can_fork)
-        self._waiting += reversed(jobs)
-        try:
-            while self._pool and self._waiting:
-                self._running[self._pool.submit(read_batch, self._waiting[-1])] = self._waiting[-1]
-                self._waiting.pop()
-        except (OSError, RuntimeError):  # no more processes can be had, so this one does the rest
+            from usagetop.store.ingest.pool import Pool
+
+            self._pool = Pool(read_batch, workers, can_fork)
+        if self._pool is None:
+            self._waiting += reversed(jobs)
             return
+        if deadline == NEVER and can_fork:  # nobody sees a part, and a large batch must not be left for last
+            jobs.sort(key=lambda job: -_work_in(job.sources))
+        for job in jobs:
+            self._pool.submit(job)
+        self._running += len(jobs)
 
     def collect(self, pause: float, step: Callable[[], None]) -> None:
         """Take in what the batches bring until `pause`. What a failed one leaves is read the ordinary way."""
@@ -129,29 +131,19 @@ class FirstReads:
             step()
             if time.monotonic() > pause:
                 return
-        for future in self._finished(pause):
-            self._take(self._running.pop(future), None if future.exception() else future.result())
-            step()
-        if not self._running:
-            self.close()
+        while self._pool and self._running:
+            if finished := self._pool.take(min(pause - time.monotonic(), _WAIT_SECONDS)):
+                self._running -= 1
+                self._take(*finished)
+                step()
+            if time.monotonic() > pause:
+                return
+        self.close()
 
     def close(self) -> None:
         if self._pool:
-            self._pool.close(is_idle=not self._running)
-        self._pool, self._running, self._waiting, self.busy = None, {}, [], set()
-
-    def _finished(self, pause: float) -> Iterator[Future[Harvest]]:
-        if not self._running:
-            return
-        from concurrent.futures import as_completed
-
-        try:
-            for future in as_completed(list(self._running), None if pause == NEVER else pause - time.monotonic()):
-                yield future
-                if time.monotonic() > pause:
-                    return
-        except TimeoutError:
-            return
+            self._pool.close()
+        self._pool, self._running, self._waiting, self.busy = None, 0, [], set()
 
     def _take(self, job: Job, harvest: Harvest | None) -> None:
         paths = [source.path for source in job.sources]
@@ -167,13 +159,8 @@ class FirstReads:
         self._cache.save_if_large()
 
 
-def _start_pool(workers: int, forking: bool) -> Pool | None:
-    from usagetop.store.ingest.pool import Pool
-
-    try:
-        return Pool(workers, forking)
-    except (OSError, NotImplementedError):  # a system without shared memory has no pools
-        return None
+def _work_in(sources: Sequence[Source]) -> int:
+    return sum([source.size for source in sources]) + len(sources) * _OPENING_BYTES
 
 
 def _batches(sources: Sequence[Source]) -> list[list[Source]]:

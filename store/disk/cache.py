@@ -17,7 +17,7 @@ FILE_NAME = "index.sqlite"
 MAX_BYTES = 512 << 20
 _LOCK_SECONDS = 0.5
 _BATCH = 500
-_UNSAVED_BYTES = 16 << 20
+_UNSAVED_BYTES = 1 << 20
 _SETUP = """
     PRAGMA page_size = 8192; PRAGMA synchronous = OFF; PRAGMA journal_mode = WAL;
     PRAGMA journal_size_limit = 8000000;

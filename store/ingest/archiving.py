@@ -19,7 +19,8 @@ from usagetop.store.ingest.headers import Header, header_of
 from usagetop.store.ingest.ledgers import Ledgers
 from usagetop.store.ingest.roots import Place, Roots
 
-_BATCH_BYTES = 8 << 20
+_BATCH_BYTES = 512 << 10
+_ROW_BYTES = 400
 _BYTES_AN_ENTRY = 20_000  # of records that take as long to read
 
 
@@ -122,7 +123,7 @@ class Archiving:
 
     def accept(self, deposit: Deposit) -> None:
         self._waiting[deposit.path], self._marks[deposit.path] = deposit, deposit.mark
-        self._waiting_bytes += sum(len(data) for data in deposit.parts.values() if data)
+        self._waiting_bytes += sum(len(data) for data in deposit.parts.values() if data) + _ROW_BYTES
         if self._waiting_bytes > _BATCH_BYTES:
             self.save()
 

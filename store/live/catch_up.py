@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import time
-from contextlib import closing, suppress
+from contextlib import closing
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -12,8 +13,6 @@ from usagetop.store.options import Options
 from usagetop.store.store import Store
 
 if TYPE_CHECKING:
-    from concurrent.futures import Future
-
     from usagetop.store.ingest.pool import Pool
 
 FIRST_SECONDS, AGAIN_SECONDS = 2.0, 12 * 3600.0
@@ -23,27 +22,26 @@ class CatchUp:
     def __init__(self, options: Options) -> None:
         self._options = replace(options, workers=1)
         self._due = time.monotonic() + FIRST_SECONDS if options.archive else float("inf")
-        self._running: tuple[Pool, Future[None]] | None = None
+        self._pool: Pool[Options, None] | None = None
 
     def tend(self) -> None:
         """Start it when it is due, and clear up after it. What it cannot store, the live store reports too."""
-        if self._running and self._running[1].done():
+        if self._pool and self._pool.take(0):
             self.close()
-        if self._running is None and time.monotonic() >= self._due:
+        if self._pool is None and time.monotonic() >= self._due:
             from usagetop.store.ingest.pool import Pool
 
-            self._due = time.monotonic() + AGAIN_SECONDS
-            with suppress(OSError, RuntimeError):  # no process can be had now
-                pool = Pool(1, forking=False, in_background=True)
-                self._running = pool, pool.submit(_catch_up, self._options)
+            self._due, self._pool = time.monotonic() + AGAIN_SECONDS, Pool(_catch_up, workers=1)
+            self._pool.submit(self._options)
 
     def close(self) -> None:
-        if self._running:
-            pool, future = self._running
-            pool.close(is_idle=future.done())
-        self._running = None
+        if self._pool:
+            self._pool.close()
+        self._pool = None
 
 
 def _catch_up(options: Options) -> None:
+    if hasattr(os, "nice"):
+        os.nice(10)
     with closing(Store(options)) as store:
         store.catch_up()

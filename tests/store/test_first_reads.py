@@ -70,11 +70,7 @@ def die(job):
 @pytest.mark.parametrize("fault", [fail, die])
 def test_what_a_failed_worker_leaves_is_read_here(home, many, monkeypatch, fault):
     expected = one_by_one(home, many)
-    real = first_reads.FirstReads.collect
     monkeypatch.setattr(first_reads, "read_batch", fault)
-    monkeypatch.setattr(
-        first_reads.FirstReads, "collect", lambda self, *rest: self._waiting.clear() or real(self, *rest)
-    )
     assert fresh_answers(home, many, workers=2) == expected
 
 
