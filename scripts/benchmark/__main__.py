@@ -12,8 +12,8 @@ from pathlib import Path
 
 from scripts import environment
 
-USUAL_PARTS = ("snapshot", "report", "dashboard", "shapes", "fleet")
-LONG_PARTS = ("huge", "load")
+USUAL_PARTS = ("snapshot", "report", "dashboard", "shapes", "changes", "databases", "fleet")
+LONG_PARTS = ("huge", "load", "year")
 
 
 def main() -> None:

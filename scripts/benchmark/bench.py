@@ -12,6 +12,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -63,10 +64,13 @@ class Bench:
             "TERM": "xterm-256color",
             "XDG_CACHE_HOME": str(self.cache),
             "XDG_CONFIG_HOME": str(self.cache / "config"),
+            "XDG_DATA_HOME": str(self.cache / "data"),
+            "XDG_STATE_HOME": str(self.cache / "state"),
             "PYTHONPYCACHEPREFIX": str(self.work / "bytecode"),
         }
 
     def forget(self) -> None:
+        """The cache and the archive."""
         shutil.rmtree(self.cache, ignore_errors=True)
 
     def home(self, size: str) -> Path:
@@ -74,10 +78,17 @@ class Bench:
         answers = case / "expected.json"
         if not answers.exists() or time.time() - answers.stat().st_mtime > _HOME_LIFETIME_SECONDS:
             shutil.rmtree(case, ignore_errors=True)
-            argv = [sys.executable, str(self._make_home), str(case), "--size", size, "--seed", str(self.seed)]
-            subprocess.run(argv, check=True, stdout=subprocess.DEVNULL)
-            os.sync()
+            self.generate(case, size, self.seed, datetime.now(UTC))
         return case / "home"
+
+    def generate(self, case: Path, size: str, seed: int, now: datetime) -> Any:
+        """Gives its right answers."""
+        options = ["--size", size, "--seed", str(seed), "--now", now.isoformat()]
+        subprocess.run(
+            [sys.executable, str(self._make_home), str(case), *options], check=True, stdout=subprocess.DEVNULL
+        )
+        os.sync()
+        return json.loads((case / "expected.json").read_text())
 
     def empty_home(self, name: str) -> Path:
         shutil.rmtree(self.work / name, ignore_errors=True)

@@ -29,6 +29,17 @@ def many_sessions(home: Path, count: int) -> list[ClaudeThread]:
     return threads
 
 
+def long_session(home: Path, calls: int) -> ClaudeThread:
+    """Over the last day, with a compaction now and then."""
+    thread, start = new_session(home), time.time() - 80_000
+    for number in range(calls):
+        moment = start + 79_000 * number / calls
+        if thread.context > 150_000:
+            thread.compact(moment)
+        thread.call(moment, 100)
+    return thread
+
+
 @contextmanager
 def resumed(home: Path, sessions: list[str]) -> Iterator[list[ClaudeThread]]:
     """Lets calls be added to these sessions of a generated home, and takes them away again."""

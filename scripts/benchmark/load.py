@@ -48,7 +48,12 @@ def measure(bench: Bench) -> Iterator[Result]:
     )
     early, late = samples[_MINUTES // 2 - 1], samples[-1]
     measured = "; ".join(f"{mb:.0f} MB, {files} descriptors, {count} threads" for mb, files, count, _ in (early, late))
-    yield Result("Half way, and at the end", "flat", measured, late[0] < early[0] * 1.1 and late[1:3] == early[1:3])
+    yield Result(
+        "Half way, and at the end",
+        "flat, under 120 MB",
+        measured,
+        late[0] < min(early[0] * 1.1, 120) and late[1:3] == early[1:3],
+    )
     yield Result("Its processor time at the end", "", f"{late[3]:.0%} of a core")
 
 

@@ -20,7 +20,7 @@ def measure(bench: Bench) -> Iterator[Result]:
     took = bench.race(jobs, 5)
     yield faster("`report --json`, empty cache", took["first"], took["aiburn"], 1)
     yield faster("The same", took["first"], took["ccusage"], 2, "ccusage")
-    yield faster("`report --json` again", took["repeat"], took["aiburn"], 10)
+    yield faster("`report --json` again", took["repeat"], took["aiburn"], 12)
     peak = took["first"].megabytes
     yield Result("Its memory", "under 250 MB", f"{peak:.0f} MB", peak < _MOST_MEGABYTES)
     ours, theirs = (bench.ask(jobs[name])["totals"] for name in ("repeat", "ccusage"))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import fcntl
 import os
+import re
 import select
 import struct
 import subprocess
@@ -41,10 +42,10 @@ class Screen:
     def megabytes(self) -> float:
         return self.process.memory_info().rss / 2**20
 
-    def wait_for(self, text: str, seconds: float = 120) -> float:
-        """When it was drawn."""
+    def wait_for(self, text: str, seconds: float = 120, absent: str | None = None) -> float:
+        """When it was drawn: with `absent`, on a line without that."""
         seen, end = b"", time.perf_counter() + seconds
-        while text.encode() not in seen:
+        while not _shows(seen, text, absent):
             if time.perf_counter() > end:
                 raise TimeoutError(f"{text!r} never came on screen")
             seen = seen[-100:] + self._read(0.1)
@@ -85,3 +86,12 @@ class Screen:
             return os.read(self._terminal, 1 << 16) if select.select([self._terminal], [], [], seconds)[0] else b""
         except OSError:  # it has ended
             return b""
+
+
+def _shows(drawn: bytes, text: str, absent: str | None) -> bool:
+    """A line ends where the cursor is moved, or at a line break."""
+    _, found, rest = drawn.rpartition(text.encode())
+    if not found or absent is None:
+        return bool(found)
+    line, *following = re.split(rb"\x1b\[\d+;\d+H|\n", rest, maxsplit=1)
+    return bool(following) and absent.encode() not in line

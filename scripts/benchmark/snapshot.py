@@ -58,8 +58,8 @@ def measure(bench: Bench) -> Iterator[Result]:
         }
         took = bench.race(jobs, 9)
     check_exact(bench, month)
-    yield faster("`--once --json`, empty cache", took["first"], took["aiburn"], 3)
-    yield faster("The same again", took["repeat"], took["aiburn"], 12)
+    yield faster("`--once --json`, empty cache", took["first"], took["aiburn"], 3.5)
+    yield faster("The same again", took["repeat"], took["aiburn"], 15)
     yield faster("Again, after calls in three sessions", took["appended"], took["aiburn"], 12)
     yield faster("Again, after calls in the three largest", took["largest"], took["aiburn"], 12)
     on_small = bench.race({"aiburn": aiburn(bench, small), "repeat": Job(ONCE, small)}, 15)
