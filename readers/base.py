@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from msgspec import Struct
@@ -15,7 +15,7 @@ from usagetop.readers.presence import Facts, Presence, Remedy
 from usagetop.readers.registry import HARNESSES
 
 if TYPE_CHECKING:
-    from usagetop.readers.control import Hooking, LastingCap
+    from usagetop.readers.control import Hooking, InstalledHook, Interruption, LastingCap
 
 NEVER = float("inf")
 
@@ -38,7 +38,7 @@ class Source(Struct, gc=False):
 class Reading(Struct, frozen=True):
     """How much of a source is wanted."""
 
-    since: float = 0  # older records may be skipped, if the ledger's `covers_since` then says so
+    since: float = 0  # the store wants no source that was last written before it
     deadline: float = NEVER  # on the monotonic clock; past it, leave a `backlog`
     # Only what a report needs: calls, compactions, damage, and each thread's role, parent, title, folder, branch and
     # origin. A reader that passes over the rest sets the ledger's `lean`.
@@ -69,6 +69,7 @@ class Reader(ABC):
     uses_listed_windows: ClassVar[bool] = False
     # Whether a running session takes up its `lasting_cap`. Else that takes a resume.
     caps_in_place: ClassVar[bool] = False
+    compaction_margin: ClassVar[int] = 0  # how far below its cap a thread compacts
     # What the user types into a session.
     compact_command: ClassVar[str | None] = None
     clear_command: ClassVar[str | None] = None
@@ -120,19 +121,16 @@ class Reader(ABC):
         """What would still decide this session's cap if one were written to that file."""
         return presence.cap.source if "managed" in presence.cap.obstacles else None
 
-    def interrupt(self, root: str, session: str, threads: Collection[str], presence: Presence) -> str:
-        """Stop one session of a shared process, and say what came of it. Raises Refusal if that fails."""
-        raise NotImplementedError
-
-    def can_interrupt(self, root: str, presence: Presence) -> bool:
-        return False
+    def interruption(self, root: str, session: str, presence: Presence) -> Interruption | None:
+        """How to stop one session of a process that serves several, if there is a way."""
+        return None
 
     def hooking(self, root: str) -> Hooking | None:
         """None if the guard cannot hook into it."""
         return None
 
-    def hook_obstacles(self, root: str, command: str) -> list[str]:
-        """Why it would not run the installed hooks that have this command, each with its remedy."""
+    def hook_obstacles(self, root: str, installed: list[InstalledHook]) -> list[str]:
+        """Why it would not run these hooks, each with its remedy."""
         return []
 
     def may_have_changed(self, source: Source) -> bool:

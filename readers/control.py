@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from collections.abc import Callable
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -24,6 +25,11 @@ class LastingCap(Struct, frozen=True, kw_only=True):
     note: str = ""  # anything more that the user should know first
 
 
+class Interruption(Struct, frozen=True):
+    plan: str  # what it will do
+    carry_out: Callable[[], str]  # says what came of it, or raises Refusal
+
+
 class Hook(Struct, frozen=True):
     event: str
     matcher: str | None = None
@@ -37,3 +43,13 @@ class Hooking(Struct, frozen=True, kw_only=True):
     hooks: tuple[Hook, ...]
     status_line: bool = False  # the same file takes a `statusLine`
     note: str = ""  # what is left for the user to do
+
+
+class InstalledHook(Struct, frozen=True):
+    """One of the guard's hooks, as it stands in the file."""
+
+    event: str
+    group: int  # its places in the event's list, and in that group's
+    position: int
+    matcher: str | None
+    handler: dict[str, Any]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from usagetop.readers.base import FileReader, Reading, Source
 from usagetop.readers.command import Startups
@@ -17,6 +18,9 @@ from usagetop.readers.io.files import UNREADABLE, read_json, stamp
 from usagetop.readers.io.tail import follow
 from usagetop.readers.ledger import Ledger, Role, Thread, as_text
 from usagetop.readers.presence import Facts, Presence, Remedy, suggested_cap
+
+if TYPE_CHECKING:
+    from usagetop.readers.control import Hooking, InstalledHook, LastingCap
 
 _SUBAGENTS = f"{os.sep}subagents{os.sep}"
 _META = ".meta.json"
@@ -37,6 +41,7 @@ class ClaudeReader(FileReader):
     ledger_type = Transcript
     repeats_calls = True
     only_appends = True
+    caps_in_place = True
     compact_command = "/compact"
     clear_command = "/clear"
     compaction_margin = COMPACTION_MARGIN
@@ -101,6 +106,26 @@ class ClaudeReader(FileReader):
         env = () if os.path.basename(root) == ".claude" else (("CLAUDE_CONFIG_DIR", root),)
         tokens = max(MIN_WINDOW, suggested_cap(presence.window or facts.window))
         return resume_with_cap(self._startups.recall(self.memory, facts.id), facts.id, presence, tokens, env)
+
+    def lasting_cap(self, root: str, facts: Facts, presence: Presence, tokens: int) -> LastingCap:
+        from usagetop.readers.harnesses.claude.control import lasting_cap
+
+        return lasting_cap(root, facts, presence, tokens)
+
+    def overriding(self, root: str, facts: Facts, presence: Presence, path: str) -> str | None:
+        from usagetop.readers.harnesses.claude.control import overriding
+
+        return overriding(root, facts, presence, path)
+
+    def hooking(self, root: str) -> Hooking:
+        from usagetop.readers.harnesses.claude.control import hooking
+
+        return hooking(root)
+
+    def hook_obstacles(self, root: str, installed: list[InstalledHook]) -> list[str]:
+        from usagetop.readers.harnesses.claude.control import hook_obstacles
+
+        return hook_obstacles(root)
 
 
 def _side_task(agent: str) -> str | None:

@@ -17,6 +17,7 @@ from usagetop.readers.presence import Facts, Presence, Remedy, suggested_cap
 
 if TYPE_CHECKING:
     from usagetop.readers.command import Startups
+    from usagetop.readers.control import Hooking, InstalledHook, Interruption, LastingCap
     from usagetop.readers.harnesses.codex.presence import Observer
     from usagetop.readers.harnesses.codex.rollout import Rollout
 
@@ -107,3 +108,28 @@ class CodexReader(FileReader):
         env = () if os.path.basename(root) == ".codex" else (("CODEX_HOME", root),)
         startup = self._startups.recall(self.memory, facts.id) or Startup(("codex",), caution=UNSEEN_FLAGS)
         return capped_resume(startup, facts.id, suggested_cap(facts.window), env)
+
+    def lasting_cap(self, root: str, facts: Facts, presence: Presence, tokens: int) -> LastingCap:
+        from usagetop.readers.harnesses.codex.control import lasting_cap
+
+        return lasting_cap(root, facts, presence, tokens)
+
+    def overriding(self, root: str, facts: Facts, presence: Presence, path: str) -> str | None:
+        from usagetop.readers.harnesses.codex.control import overriding
+
+        return overriding(root, facts, presence, path)
+
+    def interruption(self, root: str, session: str, presence: Presence) -> Interruption | None:
+        from usagetop.readers.harnesses.codex.daemon import interruption
+
+        return interruption(root, session, presence)
+
+    def hooking(self, root: str) -> Hooking:
+        from usagetop.readers.harnesses.codex.control import hooking
+
+        return hooking(root)
+
+    def hook_obstacles(self, root: str, installed: list[InstalledHook]) -> list[str]:
+        from usagetop.readers.harnesses.codex.control import hook_obstacles
+
+        return hook_obstacles(root, installed)
