@@ -5,19 +5,25 @@ from __future__ import annotations
 import os
 import sys
 from argparse import Namespace
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from usagetop.app.errors import BAD_USAGE, UserError
-from usagetop.app.settings import HostEntry, load, user_folder
+from usagetop.app.folders import settings_file, user_folder
+from usagetop.app.settings import HostEntry, load
+from usagetop.store.alerts.thresholds import Budgets
 from usagetop.store.options import Options, usable_cores
+
+if TYPE_CHECKING:
+    from usagetop.store.alerts.notifier import Notifier
 
 
 class Invocation:
     def __init__(self, args: Namespace, began: float) -> None:
         self.args = args
         self.began = began  # on the monotonic clock
-        self.settings_path = args.config or os.path.join(user_folder("config"), "config.toml")
+        self.settings_path = args.config or settings_file()
         self.settings = settings = load(self.settings_path, must_exist=bool(args.config))
         homes = tuple(map(os.path.expanduser, args.home))
         for home in homes:
@@ -39,11 +45,24 @@ class Invocation:
             archive=user_folder("data") if settings.archive.enabled else None,
             workers=usable_cores(),
             thresholds=settings.thresholds,
+            state=user_folder("data"),
+            budgets=settings.budgets and self._with_paths(settings.budgets),
             prices=settings.prices,
         )
 
     def with_archive(self) -> Options:
         return replace(self.options, archive=user_folder("data"))
+
+    def notifier(self, is_watched: bool) -> Notifier:
+        from usagetop.store.alerts.notifier import Notifier
+
+        options, settings = self.options, self.settings
+        return Notifier(options.host, options.state, settings.alert_command, settings.notify_waiting, is_watched)
+
+    @staticmethod
+    def _with_paths(budgets: Budgets) -> Budgets:
+        projects = {os.path.expanduser(name).rstrip("/\\") or name: each for name, each in budgets.projects.items()}
+        return replace(budgets, projects=projects)
 
     def _path(self, path: str) -> str:
         """A relative one starts from the settings file."""

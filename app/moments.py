@@ -5,11 +5,18 @@ from __future__ import annotations
 import re
 import time
 from argparse import ArgumentTypeError
+from contextlib import suppress
 from datetime import date, datetime, timedelta, tzinfo
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from usagetop.store.model.calendar import Calendar
 
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 _PART = r"(\d{1,9}(?:\.\d+)?) *(ms|[smhdw]) *"
 _LAST_YEAR = 2999
+LAST_DAY = date(_LAST_YEAR, 1, 1)
+Start = date | int | timedelta | float
 
 
 def duration(text: str) -> float:
@@ -54,6 +61,38 @@ def day(text: str) -> date | int:
         return {"today": 1, "yesterday": 2}.get(spelled) or date.fromisoformat(spelled)
     except ValueError:
         raise ArgumentTypeError(f"{text!r} is not a day such as 2027-01-31, or 7d for the last 7 days") from None
+
+
+def start(text: str) -> Start:
+    """A day as above, a length of time that ends now, or a moment."""
+    for parse in (day, _length, _dated, moment):
+        with suppress(ArgumentTypeError, ValueError):
+            return parse(text)
+    raise ArgumentTypeError(f"{text!r} is not a day such as 2027-01-31, 7d for the last 7 days, 8h, or a time")
+
+
+def _length(text: str) -> timedelta:
+    return timedelta(seconds=min(duration(text.lower().strip().removesuffix("ago")), _LAST_YEAR * 365 * 86400))
+
+
+def _dated(text: str) -> datetime:
+    """Its zone, if it names none, is the calendar's."""
+    moment(text)
+    return datetime.fromisoformat(text.strip().upper())
+
+
+def date_of(given: date | int, now: float, calendar: Calendar) -> date:
+    return date.fromordinal(calendar.day_of(now) - given + 1) if isinstance(given, int) else given
+
+
+def resolved(given: Start, now: float, calendar: Calendar) -> float:
+    if isinstance(given, float):
+        return given
+    if isinstance(given, timedelta):
+        return max(0, now - given.total_seconds())
+    if isinstance(given, datetime):
+        return given.replace(tzinfo=given.tzinfo or calendar.zone).timestamp()
+    return calendar.start_of(min(date_of(given, now, calendar), LAST_DAY))
 
 
 def zone(text: str) -> tzinfo | None:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import os
 import re
-import sys
+from functools import reduce
+from operator import getitem
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -12,9 +12,10 @@ from msgspec import Meta, Struct
 
 from usagetop.app.command_words import words_of
 from usagetop.app.errors import UserError
+from usagetop.app.guard.limits import GuardLimits
 from usagetop.readers.io.files import explain, read_bytes
 from usagetop.readers.registry import HARNESSES
-from usagetop.store.alerts.thresholds import Thresholds
+from usagetop.store.alerts.thresholds import Allowance, Budgets, Thresholds
 from usagetop.store.pricing.rates import Override
 
 FORMAT_VERSION = 1
@@ -41,6 +42,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     theme: str = "auto"
     alert_command: Text | list[Text] = []
     alert_timeout: Annotated[float, Meta(gt=0, le=3600)] = 10
+    notify_waiting: bool = True
     hosts: list[Text | HostEntry] = []
     remote_command: Text = "usagetop"
     ssh_command: Text | Annotated[list[Text], Meta(min_length=1)] = "ssh"
@@ -48,18 +50,9 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     mux: MuxSettings = MuxSettings()
     archive: ArchiveSettings = ArchiveSettings()
     thresholds: Thresholds = Thresholds()
+    guard: GuardLimits = GuardLimits()
+    budgets: Budgets | None = None
     prices: dict[str, Override] = {}
-
-
-def user_folder(kind: Literal["config", "cache", "data"]) -> str:
-    if os.path.isabs(given := os.environ.get(f"XDG_{kind.upper()}_HOME", "")):
-        return os.path.join(given, "usagetop")
-    if sys.platform == "linux":  # importing platformdirs takes a fifth of a whole repeat run
-        return os.path.expanduser(f"~/{'.local/share' if kind == 'data' else '.' + kind}/usagetop")
-    else:
-        import platformdirs
-
-        return str(getattr(platformdirs, f"user_{kind}_dir")("usagetop", False))
 
 
 def load(path: str, must_exist: bool) -> Settings:
@@ -105,8 +98,9 @@ def _reworded(message: str, values: dict[str, Any]) -> str:
     fault, _, place = message.partition(" - at `$.")
     place = place.rstrip("`")
     if "[...]" in place:  # msgspec leaves out the keys of a mapping
-        table = place.partition("[")[0]
-        name = next(name for name, entry in values[table].items() if not _is_valid({table: {name: entry}}))
+        tables = place.partition("[")[0].split(".")
+        entries = reduce(getitem, tables, values)
+        name = next(name for name, entry in entries.items() if not _is_valid([*tables, name], entry))
         place = place.replace("[...]", f'."{name}"', 1)
     if unknown := re.search("unknown field `(.*)`", fault, re.S):
         from difflib import get_close_matches
@@ -114,6 +108,8 @@ def _reworded(message: str, values: dict[str, Any]) -> str:
         table = re.split(r"[.\[]", place)[0]
         shapes = {
             "archive": ArchiveSettings,
+            "budgets": Allowance if place.startswith("budgets.projects") else Budgets,
+            "guard": GuardLimits,
             "mux": MuxSettings,
             "thresholds": Thresholds,
             "prices": Override,
@@ -128,9 +124,11 @@ def _reworded(message: str, values: dict[str, Any]) -> str:
     return f"`{place}`: {fault[:1].lower()}{fault[1:]}"
 
 
-def _is_valid(values: dict[str, Any]) -> bool:
+def _is_valid(keys: list[str], value: Any) -> bool:
+    for key in reversed(keys):
+        value = {key: value}
     try:
-        msgspec.convert(values, Settings)
+        msgspec.convert(value, Settings)
     except msgspec.ValidationError:
         return False
     return True

@@ -6,7 +6,7 @@ import os
 
 from msgspec import Struct
 
-from usagetop.store.alerts.thresholds import Thresholds
+from usagetop.store.alerts.thresholds import Budgets, Thresholds
 from usagetop.store.pricing.rates import Override
 
 MAX_WORKERS = 8
@@ -26,7 +26,10 @@ class Options(Struct, frozen=True, kw_only=True):
     cache: str | None = None  # a folder
     use_index: bool = True
     archive: str | None = None  # a folder; None keeps none
+    state: str | None = None  # a folder for what was notified and acknowledged; None keeps neither
     thresholds: Thresholds = Thresholds()
+    budgets: Budgets | None = None
     prices: dict[str, Override] = {}
     workers: int = 1  # the most processes that share a long first read
     charts: bool = False  # rows are for a screen: with sparklines, and each with its resume command
+    looks_back: bool = False  # rows say whether they ran away in the last day, as they also do with `charts`

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable, Iterable
+from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
@@ -22,19 +23,18 @@ from usagetop.store.pricing.prices import Prices
 from usagetop.store.sessions.index import SessionKey
 from usagetop.store.sessions.intake import MTIME_SLACK_SECONDS, Intake
 from usagetop.store.sessions.presences import Presences
-from usagetop.store.tally.memo import Memo, Recipe
+from usagetop.store.tally.memo import Memo, Recipe, S
 from usagetop.store.tally.session import DayRecipe, Tally
 from usagetop.store.views import limits, problems
 from usagetop.store.views.day import DayView
 from usagetop.store.views.row import row_of
 
 if TYPE_CHECKING:
-    from datetime import date
-
     from usagetop.store.model.calendar import Calendar
     from usagetop.store.model.detail import Detail
     from usagetop.store.model.diagnostics import Diagnostics, Forgettable
-    from usagetop.store.model.report import Report
+    from usagetop.store.model.episodes import AlertHistory
+    from usagetop.store.model.report import Query, Report, Usage
 
 Progress = Callable[[float], None]  # is told the share that is read
 
@@ -67,6 +67,7 @@ class Store:
         self._rowless: set[SessionKey] = set()  # their rows are out of date
         self._tallied_for: object = None
         self._only: str | None = None
+        self._earlier: Store | None = None  # while it reads the days before today, for the budgets
 
     # The last day
 
@@ -104,11 +105,11 @@ class Store:
             is_wider = bool(living) and intake.widen(living)
         changed, self._rowless = self._rowless, set()
         snapshot = self._day.snapshot(changed, self._tallies.known, now, live, self._only)
-        if not (intake.behind or self._untallied):
-            return snapshot
-        share = intake.share_read()
-        unfinished = () if goes_on else (problems.unfinished_problem(share, self.options.host),)
-        return replace(snapshot, progress=share, problems=(*unfinished, *snapshot.problems))
+        if intake.behind or self._untallied:
+            share = intake.share_read()
+            unfinished = () if goes_on else (problems.unfinished_problem(share, self.options.host),)
+            snapshot = replace(snapshot, progress=share, problems=(*unfinished, *snapshot.problems))
+        return self._with_budgets(snapshot, deadline, goes_on) if self._day.purse else snapshot
 
     def detail(self, row: Row, now: float, live: bool) -> Detail:
         """For a row of the last snapshot."""
@@ -181,24 +182,44 @@ class Store:
     # All time
 
     def report(
+        self, calendar: Calendar, query: Query | None = None, at: float | None = None, progress: Progress | None = None
+    ) -> Report:
+        from usagetop.store.model.report import Query, Report
+
+        query = query or Query()
+        return Report(self.usage(calendar, query, at, progress), query, calendar, at)
+
+    def usage(
         self,
         calendar: Calendar,
-        since: date | None = None,
-        until: date | None = None,
+        query: Query,
         at: float | None = None,
         progress: Progress | None = None,
-    ) -> Report:
-        from usagetop.store.tally.daily import Daily, DailyRecipe
-        from usagetop.store.views.report import make_report
+        deadline: float = NEVER,
+    ) -> Usage:
+        """What a report is summed from."""
+        from usagetop.store.tally.daily import DailyRecipe
+        from usagetop.store.views.report import usage_of
 
-        recipe = DailyRecipe(cutoff=NEVER if at is None else at, calendar=calendar)
-        self._intake.measures_growth = False
-        self._intake.select(Reading(since=calendar.start_of(since) if since else 0, lean=True))
-        self._read(recipe, NEVER, progress)
-        memo: Memo[Daily] = Memo(self._intake, self._cache, self._prices)
-        memo.refresh(self._intake.index.sessions, recipe)
-        memo.save()
-        return make_report(self._intake, memo.known, calendar, since, until, at, self.options.host)
+        recipe = DailyRecipe.answering(query, calendar, at, self.options.thresholds.miss_tokens)
+        reading = Reading(since=query.previous_since or query.since or 0, lean=True)
+        dailies = self._sums_since(reading, recipe, progress, deadline)
+        return usage_of(self._intake, dailies, query, at, self.options.host)
+
+    def episodes(self, since: float, at: float | None = None, progress: Progress | None = None) -> AlertHistory:
+        """The alerts that stood at some time from `since` on. The newest come first."""
+        from usagetop.store.views.replay import ReplayRecipe
+        from usagetop.store.views.episodes import history_of
+
+        present = self.snapshot(at, progress=progress)
+        start = max(0, (since - DAY) // DAY * DAY)  # by the day, so that a later run can use the same sums
+        recipe = ReplayRecipe(cutoff=NEVER if at is None else at, start=start, thresholds=self.options.thresholds)
+        with closing(Store(self.options)) as store:
+            self.save()
+            # A window looks a day back, and a budget a month.
+            first = start - (32 * DAY if self.options.budgets else DAY)
+            replays = store._sums_since(Reading(since=max(0, first)), recipe, progress)
+            return history_of(store._intake, replays, present, since, self.options)
 
     def catch_up(self, progress: Progress | None = None) -> None:
         """Put everything on disk in the archive."""
@@ -236,6 +257,8 @@ class Store:
         self._cache.save()
 
     def close(self) -> None:
+        if self._earlier:
+            self._earlier.close()
         self._first_reads.close()
         self._intake.archive()
         if self._cache.path:
@@ -243,6 +266,39 @@ class Store:
         self._cache.close()
         if self._archive:
             self._archive.close()
+
+    def _sums_since(
+        self, reading: Reading, recipe: Recipe[S], progress: Progress | None, deadline: float = NEVER
+    ) -> dict[SessionKey, S]:
+        self._intake.measures_growth = False
+        self._intake.select(reading)
+        self._read(recipe, deadline, progress)
+        memo: Memo[S] = Memo(self._intake, self._cache, self._prices)
+        memo.refresh(self._intake.index.sessions, recipe, deadline)
+        memo.save()
+        return memo.known
+
+    def _with_budgets(self, snapshot: Snapshot, deadline: float, goes_on: bool) -> Snapshot:
+        """Today's spend comes from the rows' sums, and that of the days before from a report."""
+        assert self._day.purse
+        purse, is_read = self._day.purse, snapshot.progress is None
+        query = purse.lacking(snapshot.now)
+        if query and (is_read or not goes_on):
+            self.save()
+            self._earlier = self._earlier or Store(self.options)
+            usage = self._earlier.usage(purse.calendar, query, None, self._note_step, deadline)
+            is_whole = time.monotonic() < deadline
+            purse.take(usage, query, is_whole)
+            if is_whole:
+                self._earlier.close()
+                self._earlier = None
+            elif is_read:
+                unfinished = () if goes_on else (problems.unfinished_problem(1, self.options.host),)
+                snapshot = replace(snapshot, progress=1, problems=(*unfinished, *snapshot.problems))
+        return purse.added_to(snapshot)
+
+    def _note_step(self, _: float) -> None:
+        self.stepped = time.monotonic()
 
     def _read(
         self,

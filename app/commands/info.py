@@ -12,15 +12,14 @@ from usagetop.app.survey import survey
 from usagetop.store.model.detail import Detail
 from usagetop.store.model.rows import Problem, Row, Snapshot
 from usagetop.store.model.words import iso
-from usagetop.widgets.text import pages, verdict
-from usagetop.widgets.text.line import Line, rule
+from usagetop.widgets.text import pages
 
-_WIDTH_IN_A_PIPE, _WIDEST, _CHARTS_HEIGHT, _CALLS_SHOWN, _CANDIDATES_SHOWN = 100, 140, 20, 15, 10
+_WIDTH_IN_A_PIPE, _WIDEST, _CANDIDATES_SHOWN = 100, 140, 10
 
 
 def run(invocation: Invocation) -> int:
     with progress_bar() as progress, survey(invocation, progress) as (snapshot, store, remotes):
-        row = _find(snapshot, invocation.args.session)
+        row = find_session(snapshot, invocation.args.session)
         if remotes and row.host != store.options.host:
             detail = remotes.fetch_detail(row)
         else:
@@ -29,11 +28,11 @@ def run(invocation: Invocation) -> int:
     if invocation.args.json:
         documents.print_json(_document(detail, problems))
     else:
-        terminal.show(_lines(detail, problems, min(terminal.width(_WIDTH_IN_A_PIPE), _WIDEST)))
+        terminal.show(pages.every_page(detail, problems, min(terminal.width(_WIDTH_IN_A_PIPE), _WIDEST)))
     return 0
 
 
-def _find(snapshot: Snapshot, given: str) -> Row:
+def find_session(snapshot: Snapshot, given: str) -> Row:
     wanted = given.strip().casefold()
     tests: tuple[Callable[[Row], bool], ...] = (
         lambda row: wanted in (row.id.casefold(), f"{row.host}:{row.id}".casefold()),
@@ -64,6 +63,10 @@ def _document(detail: Detail, problems: Sequence[Problem]) -> dict[str, object]:
         floors=row.floors,
         capNote=row.cap_note,
         resumeCommand=row.resume,
+        resumeNote=row.advice or None,
+        contextParts=detail.context_parts,
+        largestSteps=documents.with_iso_times(detail.largest_steps),
+        capSaving=detail.cap_saving,
         context=[{"time": iso(time), "tokens": tokens} for time, tokens in detail.context],
         compactions=[iso(time) for time in detail.compactions],
         spend=[{"time": iso(time), "costUsd": cost} for time, cost in detail.spend],
@@ -74,17 +77,3 @@ def _document(detail: Detail, problems: Sequence[Problem]) -> dict[str, object]:
         calls=documents.with_iso_times(detail.calls),
         lifetime=detail.lifetime,
     )
-
-
-def _lines(detail: Detail, problems: Sequence[Problem], width: int) -> list[Line]:
-    lines = [verdict.title(detail.row, detail.now, width), *pages.verdict_page(detail, problems, width), []]
-    lines += pages.charts_page(detail, width, _CHARTS_HEIGHT)
-    sections = (
-        ("Subagents", detail.subagents and pages.subagents_page(detail, width)),
-        ("Spend by model and bucket", detail.models and pages.spend_page(detail, width)),
-        ("Latest calls", detail.calls and pages.calls_page(detail, width, _CALLS_SHOWN)),
-    )
-    for title, page in sections:
-        if page:
-            lines += [[], rule([(title, "head")], width), *page]
-    return lines

@@ -14,9 +14,8 @@ from usagetop.app.errors import UserError
 from usagetop.app.invocation import Invocation
 from usagetop.app.output.metrics import Metrics
 from usagetop.readers.io.files import explain
-from usagetop.store.alerts.notifier import Notifier
 from usagetop.store.live.loop import LiveStore, Subscriber
-from usagetop.store.model.rows import Snapshot, short_id
+from usagetop.store.model.rows import Snapshot
 
 
 def run(invocation: Invocation) -> int:
@@ -29,7 +28,7 @@ def run(invocation: Invocation) -> int:
         fix = "Choose another with --port or --bind."
         raise UserError(f"Cannot listen on {args.bind}, port {args.port}: {explain(error)}. {fix}") from None
     _log(f"serving http://{f'[{args.bind}]' if ':' in args.bind else args.bind}:{server.server_port}/metrics")
-    notifier = Notifier(invocation.options.host)
+    notifier = invocation.notifier(is_watched=False)
     failures: queue.SimpleQueue[Exception] = queue.SimpleQueue()
 
     def note_failure(message: str) -> None:
@@ -39,9 +38,10 @@ def run(invocation: Invocation) -> int:
     def take(snapshot: Snapshot) -> None:
         metrics.snapshot = snapshot
         for notice in notifier.news(snapshot):
-            subject = f" {notice.row.harness} {short_id(notice.row.id)}" if notice.row else ""
+            subject = f" {notice.row.harness} {notice.row.short_id}" if notice.row else ""
             _log(f"{notice.alert.level} {notice.alert.badge}{subject}: {notice.alert.message}")
-            command.send(notice)
+            if notice.alert.badge != "GUARD":  # its hook has run the command
+                command.send(notice)
 
     with closing(AlertCommand(invocation.settings, note_failure)) as command:
         store = LiveStore(invocation.options, Subscriber(take, lambda _: None, failures.put))

@@ -22,7 +22,6 @@ from usagetop.app.dashboard.screens.notes import HelpScreen, ProblemsScreen
 from usagetop.app.dashboard.screens.palette import Palette
 from usagetop.app.dashboard.screens.sessions import SessionsScreen
 from usagetop.app.invocation import Invocation
-from usagetop.store.alerts.notifier import Notifier
 from usagetop.store.model.detail import Detail
 from usagetop.store.model.rows import Snapshot
 from usagetop.widgets.text_box import TextBox
@@ -46,7 +45,7 @@ class Dashboard(LiveApp, inherit_bindings=False):
     def __init__(self, invocation: Invocation) -> None:
         super().__init__(invocation)
         self.failure: Exception | None = None
-        self._notifier = Notifier(invocation.options.host)
+        self._notifier = invocation.notifier(is_watched=True)
         self._alert_command = AlertCommand(invocation.settings, self.toast)
         self.animation_level = "none"
         for look in LOOKS.values():

@@ -44,7 +44,7 @@ class LiveApp(App[str]):
         self._held: Snapshot | None = None  # as shown, but before acknowledgements
         self._followed: Key | None = None
         self._newest_detail: Detail | None = None
-        self._acknowledgements = Acknowledgements()
+        self._acknowledgements = Acknowledgements(invocation.options.state)
         self._second_hand: Timer | None = None
 
     def hear(self, snapshot: Snapshot) -> None:

@@ -13,7 +13,19 @@ from usagetop.store.model.words import iso
 
 SCHEMA = 1
 Fields = dict[str, list[str]]  # with the parts that are wanted of each; empty for all
-_TIMES = ("time", "startedAt", "updatedAt", "resetsAt", "readAt", "heardAt")
+_TIMES = (
+    "time",
+    "since",
+    "startedAt",
+    "updatedAt",
+    "resetsAt",
+    "readAt",
+    "heardAt",
+    "fullAt",
+    "raisedAt",
+    "peakAt",
+    "clearedAt",
+)
 
 
 def document(now: float, **parts: object) -> dict[str, object]:
@@ -26,10 +38,16 @@ def print_json(value: object) -> None:
 
 
 def with_iso_times(values: tuple[object, ...]) -> list[dict[str, Any]]:
-    return [
-        {key: iso(value) if key in _TIMES and value is not None else value for key, value in entry.items()}
-        for entry in msgspec.to_builtins(values)
-    ]
+    return [_with_iso_times(entry) for entry in msgspec.to_builtins(values)]
+
+
+def _with_iso_times(entry: dict[str, Any]) -> dict[str, Any]:
+    for key, value in entry.items():
+        if isinstance(value, dict):
+            _with_iso_times(value)
+        elif key in _TIMES and value is not None:
+            entry[key] = iso(value)
+    return entry
 
 
 def snapshot_document(snapshot: Snapshot, fields: Fields | None) -> dict[str, object]:
@@ -39,8 +57,9 @@ def snapshot_document(snapshot: Snapshot, fields: Fields | None) -> dict[str, ob
     return document(
         snapshot.now,
         problems=snapshot.problems,
-        alerts=snapshot.alerts,
+        alerts=(*snapshot.alerts, *snapshot.limit_alerts),
         limits=with_iso_times(snapshot.limits),
+        budgets=with_iso_times(snapshot.budgets),
         hosts=with_iso_times(snapshot.hosts),
         sessions=sessions,
     )

@@ -29,13 +29,14 @@ class Finding(Struct, gc=False):
     level: Level
     evidence: tuple[str, ...]
     figures: tuple[str, ...] = ()
+    excess: float = 0
 
     def alert(
         self, badge: str, advice: str, step: Literal["resume", "info", "cap"] | None = None, subject: str | None = None
     ) -> Alert:
         """Its `action` is put together last, once the row has its resume command."""
         message = "; ".join(self.evidence) + "."
-        return Alert(badge, self.level, message, "", self.figures, self.evidence, advice, step, subject)
+        return Alert(badge, self.level, message, "", self.figures, self.evidence, advice, step, subject, self.excess)
 
 
 def judge(measures: list[Measure], show: Callable[[float], str]) -> Finding | None:
@@ -48,8 +49,14 @@ def judge(measures: list[Measure], show: Callable[[float], str]) -> Finding | No
     for level, measure in reached:
         start = measure.warn if level == "warn" else measure.critical or 0
         evidence.append(f"{show(measure.value)} {measure.meaning} ({level} from {show(start)})")
-    return Finding(reached[0][0], tuple(evidence), tuple(measure.figure for _, measure in reached))
+    excess = round(max(measure.value / measure.warn for _, measure in reached), 4)
+    return Finding(reached[0][0], tuple(evidence), tuple(measure.figure for _, measure in reached), excess)
 
 
 def money(amount: float) -> str:
     return words.dollars(amount).removesuffix(".00")
+
+
+def percent(share: float) -> str:
+    """Rounded down, so that it never seems to have passed a threshold that it has not."""
+    return f"{int(share)}%"

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 from msgspec.structs import asdict
 
-from usagetop.store.alerts.measures import Measure, judge, money
+from usagetop.store.alerts.measures import Finding
+from usagetop.store.alerts.rules import judge_spend
 from usagetop.store.alerts.thresholds import Thresholds
 from usagetop.store.model import words
 from usagetop.store.model.rows import FLAGGED, ProjectAlert, Row, project_name, worded
@@ -19,9 +20,13 @@ def counts_for_project(row: Row) -> bool:
     return row.rank < FLAGGED and not any(alert.badge in ("BURN", "SUBS") for alert in row.alerts)
 
 
+def judge_project(last_hour: float, limits: Thresholds) -> Finding | None:
+    return judge_spend(last_hour, 0, limits)
+
+
 def project_alert(project: str, members: Sequence[Row], limits: Thresholds) -> ProjectAlert | None:
     cost = round(sum(map(_last_hour, members)), 6)
-    finding = judge([Measure("costUsd1h", "in 1 h", cost, limits.cost_1h_warn, limits.cost_1h_critical)], money)
+    finding = judge_project(cost, limits)
     if finding is None:
         return None
     clause = f"{words.counted(len(members), 'session')} in {project_name(project)} spent {finding.evidence[0]}"

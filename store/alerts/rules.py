@@ -10,7 +10,7 @@ from usagetop.readers.presence import Cap
 from usagetop.store.alerts.measures import Finding, Measure, judge, money
 from usagetop.store.alerts.thresholds import Thresholds
 from usagetop.store.model import words
-from usagetop.store.model.rows import BADGES, DAY, HOUR, RANK, Activity, Alert, Level, Row, first_minute
+from usagetop.store.model.rows import BADGES, DAY, HOUR, RANK, Activity, Alert, Floors, Level, Row, first_minute
 from usagetop.store.tally.session import Tally
 from usagetop.store.tally.spend import Miss
 from usagetop.store.tally.thread import ThreadTally
@@ -58,7 +58,7 @@ def alerts_of(evidence: Evidence) -> list[Alert]:
     # Most sessions are calm, and these tests spare them the rules.
     if floors.subagents24h or floors.subagents_live:
         found.append(_subagents(evidence))
-    if floors.cost24h + floors.valued24h >= min(limits.cost_1h_warn, limits.cost_24h_warn):
+    if may_burn(floors, limits):
         found.append(_burn(evidence))
     context = _context(evidence) if row.state != "ended" else None
     found.append(context)
@@ -82,29 +82,40 @@ def _lasting(evidence: Evidence, finding: Finding, badge: str, while_working: st
     return finding.alert(badge, while_working, "info", evidence.row.short_id)
 
 
-def _subagents(evidence: Evidence) -> Alert | None:
-    floors, limits = evidence.row.floors, evidence.limits
-    live, hour = floors.subagents_live, floors.subagents1h
+def judge_subagents(live: int, hour: int, day: int, limits: Thresholds) -> Finding | None:
     measures = [
         Measure("subagentsLive", "subagents live", live, limits.subagents_live_warn, limits.subagents_live_critical),
         Measure(
             "subagents1h", "subagents started in 1 h", hour, limits.subagents_1h_warn, limits.subagents_1h_critical
         ),
-        Measure("subagents24h", "subagents started in 24 h", floors.subagents24h, limits.subagents_24h_warn),
+        Measure("subagents24h", "subagents started in 24 h", day, limits.subagents_24h_warn),
     ]
-    finding = judge(measures, str)
+    return judge(measures, str)
+
+
+def judge_spend(hour: float, day: float, limits: Thresholds) -> Finding | None:
+    measures = [
+        Measure("costUsd1h", "in 1 h", hour, limits.cost_1h_warn, limits.cost_1h_critical),
+        Measure("costUsd24h", "in 24 h", day, limits.cost_24h_warn, limits.cost_24h_critical),
+    ]
+    return judge(measures, money)
+
+
+def may_burn(floors: Floors, limits: Thresholds) -> bool:
+    lowest = min(limits.cost_1h_warn, limits.cost_1h_critical, limits.cost_24h_warn, limits.cost_24h_critical)
+    return floors.cost24h + floors.valued24h >= lowest
+
+
+def _subagents(evidence: Evidence) -> Alert | None:
+    floors = evidence.row.floors
+    finding = judge_subagents(floors.subagents_live, floors.subagents1h, floors.subagents24h, evidence.limits)
     advice = "Check the subagent tree; stop the session if unplanned"
     return _lasting(evidence, finding, "SUBS", advice, "See what its subagents did") if finding else None
 
 
 def _burn(evidence: Evidence) -> Alert | None:
-    floors, limits = evidence.row.floors, evidence.limits
-    hour, day = floors.cost1h + floors.valued1h, floors.cost24h + floors.valued24h
-    measures = [
-        Measure("costUsd1h", "in 1 h", hour, limits.cost_1h_warn, limits.cost_1h_critical),
-        Measure("costUsd24h", "in 24 h", day, limits.cost_24h_warn, limits.cost_24h_critical),
-    ]
-    finding = judge(measures, money)
+    floors = evidence.row.floors
+    finding = judge_spend(floors.cost1h + floors.valued1h, floors.cost24h + floors.valued24h, evidence.limits)
     if finding is None or evidence.tally is None:
         return None
     is_hourly = finding.figures[0] == "costUsd1h"

@@ -35,3 +35,20 @@ class Thresholds(Struct, frozen=True, forbid_unknown_fields=True):
     tool_minutes: Count = 30
     retry_minutes: Count = 3
     quiet_minutes: Count = 60
+    plan_warn: Amount = 90
+    plan_filling_warn: Amount = 70
+    plan_critical: Amount = 98
+    budget_warn: Amount = 80
+    budget_critical: Amount = 100
+
+
+class Allowance(Struct, frozen=True, forbid_unknown_fields=True):
+    """Dollars at list price."""
+
+    day: Amount | None = None
+    week: Amount | None = None
+    month: Amount | None = None
+
+
+class Budgets(Allowance, frozen=True, forbid_unknown_fields=True):
+    projects: dict[str, Allowance] = {}  # by name or path

@@ -14,7 +14,6 @@ from usagetop.store.model.words import iso
 Level = Literal["notice", "warn", "critical"]
 RANK: dict[str, int] = {"notice": 1, "warn": 2, "critical": 3}
 FLAGGED = RANK["warn"]
-LOOK = ": usagetop info "
 BADGES = {
     "NOCAP": "no autocompact cap is set",
     "CTX": "the context is very large",
@@ -24,6 +23,8 @@ BADGES = {
     "FAIL": "the API keeps failing, or an error ended the turn",
     "LOOP": "it compacts again and again",
     "MISS": "it keeps missing the prompt cache",
+    "PLAN": "a plan's limit is nearly used",
+    "BUDGET": "a budget is nearly spent, or will be overrun",
 }
 HOUR, DAY = 3600, 86400
 SPARK_SLOTS, BURN_SLOTS = 12, 48  # of the last hour, and of the last day
@@ -54,6 +55,7 @@ class Alert(Value, frozen=True):
     # What follows the advice: the row's `resume` command, the drill-down of `subject`, or `usagetop cap` on it.
     step: Literal["resume", "info", "cap"] | None = None
     subject: str | None = None  # a session's short id
+    excess: float = 0  # its highest figure, as a multiple of the threshold for a warning
 
 
 AnyAlert = TypeVar("AnyAlert", bound=Alert)
@@ -62,6 +64,16 @@ AnyAlert = TypeVar("AnyAlert", bound=Alert)
 class ProjectAlert(Alert, frozen=True, kw_only=True):
     project: str
     host: str
+
+
+class LimitAlert(Alert, frozen=True, kw_only=True):
+    """`PLAN` or `BUDGET`."""
+
+    host: str
+    name: str  # tells it from the others of its badge, such as "claude .claude-work 5h" or "shop month"
+    project: str | None = None  # of a project's budget, as the settings name it
+    harness: str | None = None
+    account: str | None = None
 
 
 def worded(alert: AnyAlert, resume: str | None = None, options: str = "") -> AnyAlert:
@@ -165,6 +177,7 @@ class Row(Session, frozen=True):
     advice: str = ""  # beside that command, or in its place
     acknowledged: bool = False
     short: str = ""  # the start of its id, long enough to tell it from the others
+    ran_away: bool = False  # `BURN` or `SUBS` stood at some time in the last day; see `Options.looks_back`
 
     @property
     def key(self) -> Key:
@@ -211,6 +224,19 @@ class Limit(Value, frozen=True):
     full_at: float | None = None  # at the recent pace
 
 
+class Budget(Value, frozen=True):
+    """Of the calendar's day, week or month, in dollars at list price."""
+
+    period: Literal["day", "week", "month"]
+    project: str | None  # as the settings name it
+    limit_usd: float
+    spent_usd: float
+    is_floor: bool
+    resets_at: float
+    full_at: float | None = None  # at the month's pace, if that overruns it
+    host: str = ""
+
+
 class Folder(Value, frozen=True):
     harness: str
     path: str
@@ -237,6 +263,8 @@ class Snapshot(Value, frozen=True):
     hosts: tuple[Host, ...] = ()  # the remote ones
     progress: float | None = None  # the share that is read, until all is
     watching: str = ""  # why changes are polled for, if they are
+    budgets: tuple[Budget, ...] = ()
+    limit_alerts: tuple[LimitAlert, ...] = ()
 
     @property
     def at(self) -> float | None:
@@ -257,11 +285,14 @@ class Totals(Value, frozen=True):
     tokens24h: int = 0
     cost1h: float = 0
     cost24h: float = 0
+    ran_away: int = 0  # sessions, in the last day
+    ran_away_cost: float = 0  # all that those spent in it
 
 
 def total(rows: tuple[Row, ...] | list[Row]) -> Totals:
     fresh = [row for row in rows if not row.stale]
     floors, states = [row.floors for row in fresh], [row.state for row in fresh]
+    runaway_costs = [row.floors.cost24h for row in fresh if row.ran_away]
     return Totals(
         sessions=len(rows),
         waiting=states.count("waiting"),
@@ -275,6 +306,8 @@ def total(rows: tuple[Row, ...] | list[Row]) -> Totals:
         tokens24h=sum([each.tokens24h for each in floors]),
         cost1h=sum([each.cost1h for each in floors]),
         cost24h=sum([each.cost24h for each in floors]),
+        ran_away=len(runaway_costs),
+        ran_away_cost=sum(runaway_costs),
     )
 
 
@@ -287,6 +320,11 @@ def worst_first(row: Row) -> tuple[int, bool, bool, float, float, str, str]:
 def project_name(cwd: str | None) -> str:
     """The last part of a path from any system."""
     return ((cwd or "").replace("\\", "/").rstrip("/").rpartition("/")[2]) or cwd or "(no folder)"
+
+
+def is_project(given: str, project: str | None) -> bool:
+    """Whether the user's word is that project's name or path."""
+    return project is not None and given.casefold() in (project.casefold(), project_name(project).casefold())
 
 
 def short_id(session: str) -> str:

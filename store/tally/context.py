@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from itertools import islice
+from bisect import bisect_left
+from itertools import islice, pairwise
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
+from usagetop.readers.base import NEVER
 from usagetop.readers.ledger import PROMPTS, Context, Step, Thread
 
 START, SUMMARY, REPLIES = "start", "summary", "replies"
@@ -16,6 +19,31 @@ class Addition(Struct, gc=False):
     source: str  # a tool's name, `START`, `SUMMARY`, `PROMPTS` or `REPLIES`
     detail: str | None
     tokens: float
+
+
+class Turn(Struct, gc=False):
+    """What goes with one main-loop call."""
+
+    growth: int | None  # since the call before; None for a thread's first
+    tools: list[str]  # those that it asked for
+
+
+def turns_of(thread: Thread, most_calls: int) -> dict[tuple[float, int | None], Turn]:
+    """Of its latest calls, by their time and the size of their prompt."""
+    compactions = set(thread.compactions.values())
+    contexts = [each for each in thread.contexts[-2 * most_calls - 1 :] if each.tokens is not None]
+    billed = {(call.time, call.prompt) for call in thread.calls.values()} if compactions else None
+    contexts = [each for each in contexts if billed is None or each.time not in compactions or astuple(each) in billed]
+    turns = [Turn(None, []) for _ in contexts]
+    for turn, (earlier, later) in zip(turns[1:], pairwise(contexts), strict=True):
+        turn.growth = (later.tokens or 0) - (earlier.tokens or 0)
+    times = [each.time for each in contexts]
+    for step in (*_steps_after(thread.steps, times[0] - 1)[::-1], *thread.running.values()) if times else ():
+        # One harness dates a call before its tools, and another after; but a tool's result always follows its call.
+        position = bisect_left(times, step.ended or NEVER) - 1
+        if step.is_tool and position >= 0:
+            turns[position].tools.append(step.source)
+    return {(each.time, each.tokens): turn for each, turn in zip(contexts, turns, strict=True)}
 
 
 def additions(thread: Thread, most_calls: int | None = None) -> list[Addition]:

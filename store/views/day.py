@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
 
 from usagetop.readers.base import NEVER
 from usagetop.readers.ledger import PlanLimit
+from usagetop.store.views.runaways import Runaways
 from usagetop.store.ingest.roots import Place, contained
 from usagetop.store.model.rows import BURN_SLOTS, DAY, Problem, Snapshot, first_minute, tick_of
 from usagetop.store.options import Options
@@ -16,6 +20,9 @@ from usagetop.store.tally.session import Tally
 from usagetop.store.views import limits, problems
 from usagetop.store.views.board import Board, Entry, ShortIds
 from usagetop.store.views.row import CLOCK_SLACK_SECONDS, Subject, row_of, slots_of
+
+if TYPE_CHECKING:
+    from usagetop.store.views.budgets import Purse
 
 
 class DayView:
@@ -30,6 +37,13 @@ class DayView:
         self._readings: dict[SessionKey, tuple[Place, list[PlanLimit]]] = {}
         self._unplaced: frozenset[Place] = frozenset()
         self._made_for: object = None
+        self._plans = limits.Plans(options)
+        self._runaways = Runaways(options.thresholds) if options.charts or options.looks_back else None
+        self.purse: Purse | None = None
+        if options.budgets:
+            from usagetop.store.views import budgets
+
+            self.purse = budgets.Purse(options.budgets, options)
 
     def snapshot(
         self, changed: set[SessionKey], tallies: dict[SessionKey, Tally], now: float, live: bool, only: str | None
@@ -50,14 +64,15 @@ class DayView:
             *problems.access_problems(self._presences.failures, host),
             *problems.price_problems(self._board.unpriced, host),
         )
-        readings = [*self._readings.values(), *limits.kept(self._options.cache, intake.roots.places)]
+        self._plans.update(self._readings.values(), intake.roots.places, now, live)
         return Snapshot(
             now=now,
             live=live,
             rows=self._board.rows,
             alerts=self._board.project_alerts,
             problems=found,
-            limits=limits.newest(readings, now, live, host),
+            limits=self._plans.limits,
+            limit_alerts=self._plans.alerts,
             burn=self._board.burn if self._options.charts else (),
             folders=intake.roots.folders,
         )
@@ -84,7 +99,12 @@ class DayView:
         for key, subject in subjects.items():
             subject.short = longer.get(key, "") if longer else ""
             burn = slots_of(subject.tally, now, DAY, BURN_SLOTS) if options.charts and subject.tally else None
-            entries[key] = Entry(row_of(subject, now, options), burn)
+            row = row_of(subject, now, options)
+            if self._runaways and subject.tally and self._runaways.includes(row, subject.tally, now, live):
+                row = replace(row, ran_away=True)
+            entries[key] = Entry(row, burn)
+        if self.purse:
+            self.purse.update(entries, self.subjects, now)
         self._board.update(entries)
 
     def _of_records(self, session: Session, tally: Tally | None, now: float, live: bool) -> Subject | None:

@@ -3,23 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from heapq import nlargest
 
+from usagetop.readers.base import Reader
 from usagetop.readers.ledger import Call, Thread
-from usagetop.readers.presence import Presence
+from usagetop.readers.presence import Presence, suggested_cap
 from usagetop.store.alerts.thresholds import Thresholds
-from usagetop.store.model.detail import Agent, CallView, Detail, Share
-from usagetop.store.model.rows import DAY, Row, first_minute
+from usagetop.store.model.detail import Agent, CallView, CapSaving, ContextPart, ContextStep, Detail, Share
+from usagetop.store.model.rows import DAY, Activity, Row, first_minute
 from usagetop.store.model.words import clean, printable
 from usagetop.store.pricing.prices import Prices
 from usagetop.store.pricing.rates import BUCKETS
 from usagetop.store.sessions.ownership import Family
+from usagetop.store.tally import context
+from usagetop.store.tally.context import START, SUMMARY, Addition
+from usagetop.store.tally.saving import savings
 from usagetop.store.tally.spend import UNITS_A_DOLLAR, is_miss
 from usagetop.store.tally.thread import tally_thread
-from usagetop.store.views.activity import is_live
+from usagetop.store.views.activity import is_live, printable_activity
 from usagetop.store.views.row import Subject
 
 LATEST_CALLS = 200
 _CHART_POINTS = 1500
+_LARGEST_STEPS = 10
 
 
 def detail_of(
@@ -39,6 +45,7 @@ def detail_of(
     spend = sorted(tally.spend.by_slot(first, 1, 2 * DAY // 60).items())
     prompt = sum(call.prompt for call in calls)
     everything = [call for thread in family.threads for call in (*thread.calls.values(), *thread.undated)]
+    added = context.additions(main)
     return Detail(
         now,
         row,
@@ -51,7 +58,36 @@ def detail_of(
         sum(call.cache_read for call in calls) / prompt if prompt else None,
         tuple(_latest(family, recent, prices, limits.miss_tokens)),
         _share("lifetime", everything, prices, stored=True) if subject.reader.reports_stored_cost else None,
+        context_parts=_context_parts(added, tally.context or 0),
+        largest_steps=_largest_steps(added),
+        cap_saving=_cap_saving(family, subject.reader, row.stats.context_window, start, prices),
     )
+
+
+def _context_parts(added: list[Addition], whole: int) -> tuple[ContextPart, ...]:
+    """What the rounding leaves over goes to the largest."""
+    parts = {printable(source): int(tokens) for source, tokens in context.by_source(added).items()}
+    if parts:
+        parts[next(iter(parts))] += whole - sum(parts.values())
+    return tuple(ContextPart(source, tokens) for source, tokens in parts.items() if tokens > 0)
+
+
+def _largest_steps(added: list[Addition]) -> tuple[ContextStep, ...]:
+    steps = (each for each in added if each.source not in (START, SUMMARY) and each.tokens >= 1)
+    largest = nlargest(_LARGEST_STEPS, steps, key=lambda step: step.tokens)
+    return tuple(
+        ContextStep(each.time, printable(each.source), clean(each.detail), round(each.tokens)) for each in largest
+    )
+
+
+def _cap_saving(family: Family, reader: Reader, window: int | None, start: float, prices: Prices) -> CapSaving | None:
+    cap = suggested_cap(window)
+    changed = [each for thread in family.threads for each in savings(thread, cap - reader.compaction_margin, prices)]
+    recent = [(call, tokens, cost) for call, tokens, cost in changed if call.time >= start]
+    tokens = sum([tokens for _, tokens, _ in recent])
+    is_priced = any(prices.rates(call) for call, _, _ in recent)
+    cost = round(sum([cost for _, _, cost in recent]), 6) if is_priced else None
+    return CapSaving(cap, tokens, cost) if tokens > 0 and (cost is None or cost > 0) else None
 
 
 def _share(name: str, calls: list[Call], prices: Prices, stored: bool = False) -> Share:
@@ -113,7 +149,13 @@ def _agents(
             share.tokens,
             share.cost_usd,
             share.is_floor,
+            _activity(thread) if states[thread.id] == "live" else None,
         )
+
+
+def _activity(thread: Thread) -> Activity | None:
+    activity = tally_thread(thread).activity
+    return activity and printable_activity(activity)
 
 
 def _state(thread: Thread, endings: dict[str, float], presence: Presence, now: float) -> str:
@@ -124,7 +166,11 @@ def _state(thread: Thread, endings: dict[str, float], presence: Presence, now: f
 
 def _latest(family: Family, recent: dict[str, list[Call]], prices: Prices, miss_tokens: int) -> Iterator[CallView]:
     calls = [(call, thread) for thread in family.threads for call in recent[thread.id][-LATEST_CALLS:]]
-    for call, thread in sorted(calls, key=lambda pair: -pair[0].time)[:LATEST_CALLS]:
+    latest = sorted(calls, key=lambda pair: -pair[0].time)[:LATEST_CALLS]
+    threads = {thread.id: thread for _, thread in latest}
+    turns = {name: context.turns_of(thread, LATEST_CALLS) for name, thread in threads.items()}
+    for call, thread in latest:
+        turn = turns[thread.id].get((call.time, call.prompt))
         yield CallView(
             call.time,
             None if thread is family.main else clean(thread.title or thread.kind or thread.id),
@@ -135,6 +181,8 @@ def _latest(family: Family, recent: dict[str, list[Call]], prices: Prices, miss_
             call.output + call.reasoning,
             prices.cost(call),
             is_miss(call, miss_tokens),
+            tuple(map(printable, turn.tools)) if turn else (),
+            turn.growth if turn else None,
         )
 
 

@@ -6,43 +6,57 @@ import os
 from collections import Counter
 from collections.abc import Collection, Iterable
 from contextlib import suppress
+from operator import attrgetter
 
 import msgspec
 
+from usagetop.readers.base import NEVER
 from usagetop.readers.io.files import UNREADABLE, Remembered, read_json
 from usagetop.readers.ledger import PlanLimit
+from usagetop.store.alerts.plans import PlanSeries, limit_at, plan_alert
+from usagetop.store.disk.private_file import write_private
 from usagetop.store.ingest.roots import Place
-from usagetop.store.model.rows import Limit
+from usagetop.store.model.rows import Limit, LimitAlert, tick_of
 from usagetop.store.model.words import printable
+from usagetop.store.options import Options
 
 Readings = tuple[Place, list[PlanLimit]]  # each root is an account
 _Kept = dict[str, list[PlanLimit]]  # by root
 _files: Remembered[_Kept] = Remembered(lambda path: read_json(path, _Kept))
+_read_at = attrgetter("read_at")
+_READINGS_KEPT, _SPACING = 100, 1 / 150  # of each limit, and the share of its window that lies between three
 
 
-def newest(readings: Iterable[Readings], now: float, live: bool, host: str) -> tuple[Limit, ...]:
-    """A reading from before its window was reset says nothing about now."""
-    latest: dict[tuple[Place, str, int], PlanLimit] = {}
+class Plans:
+    """The limits and their alerts, worked out again only when a reading or the minute changes."""
+
+    def __init__(self, options: Options) -> None:
+        self.limits: tuple[Limit, ...] = ()
+        self.alerts: tuple[LimitAlert, ...] = ()
+        self._options = options
+        self._made_for: object = None
+
+    def update(self, recorded: Iterable[Readings], places: Iterable[Place], now: float, live: bool) -> None:
+        readings = [*recorded, *kept(self._options.cache, places)]
+        if not (readings or self.limits) or (tick_of(now, live), readings) == self._made_for:
+            return
+        self._made_for = tick_of(now, live), readings
+        series = series_of(readings, NEVER if live else now, self._options.host)
+        self.limits = tuple(filter(None, (limit_at(each, now) for each in series)))
+        self.alerts = tuple(filter(None, (plan_alert(limit, now, self._options.thresholds) for limit in self.limits)))
+
+
+def series_of(readings: Iterable[Readings], until: float, host: str) -> list[PlanSeries]:
+    by_limit: dict[tuple[Place, str, int], list[PlanLimit]] = {}
     for place, own in readings:
         for reading in own:
-            key = place, reading.name, reading.window_minutes
-            if (live or reading.read_at <= now) and (key not in latest or reading.read_at >= latest[key].read_at):
-                latest[key] = reading
-    accounts = _account_names({place for place, _, _ in latest})
-    return tuple(
-        Limit(
-            harness=place.harness,
-            name=printable(name),
-            window_minutes=minutes,
-            used_percent=reading.used_percent,
-            resets_at=reading.resets_at,
-            read_at=reading.read_at,
-            host=host,
-            account=accounts[place],
-        )
-        for (place, name, minutes), reading in sorted(latest.items(), key=lambda entry: entry[0])
-        if (reading.resets_at or reading.read_at + minutes * 60) > now
-    )
+            if reading.read_at <= until:
+                by_limit.setdefault((place, reading.name, reading.window_minutes), []).append(reading)
+    accounts = _account_names({place for place, _, _ in by_limit})
+    return [
+        PlanSeries(host, place.harness, accounts[place], sorted(by_limit[place, name, minutes], key=_read_at))
+        for place, name, minutes in sorted(by_limit)
+    ]
 
 
 def _account_names(places: Collection[Place]) -> dict[Place, str]:
@@ -64,18 +78,27 @@ def kept(folder: str | None, places: Iterable[Place]) -> list[Readings]:
 
 def keep(folder: str, place: Place, readings: list[PlanLimit]) -> None:
     earlier = _load(folder)
-    by_window = {reading.window_minutes: reading for reading in earlier.get(place.root, ())}
-    for reading in readings:
-        old = by_window.get(reading.window_minutes)
-        # An idle session repeats its last reading, and within one window the share only grows.
-        if old is None or (reading.resets_at or 0, reading.used_percent) >= (old.resets_at or 0, old.used_percent):
-            by_window[reading.window_minutes] = reading
-    draft = os.path.join(folder, f"limits.{os.getpid()}.tmp")
-    with suppress(OSError, UnicodeError):  # a status line has no room for a complaint
-        os.makedirs(folder, mode=0o700, exist_ok=True)
-        with open(draft, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-            file.write(msgspec.json.encode(earlier | {place.root: list(by_window.values())}))
-        os.replace(draft, _path(folder))
+    by_window: dict[int, list[PlanLimit]] = {}
+    for reading in (*earlier.get(place.root, ()), *readings):
+        _append(by_window.setdefault(reading.window_minutes, []), reading)
+    own = [reading for series in by_window.values() for reading in series[-_READINGS_KEPT:]]
+    with suppress(UnicodeError):  # a status line has no room for a complaint
+        write_private(_path(folder), msgspec.json.encode(earlier | {place.root: own}))
+
+
+def _append(series: list[PlanLimit], reading: PlanLimit) -> None:
+    # An idle session repeats its last reading, and within one window the share only grows.
+    if series and _standing(reading) < _standing(series[-1]):
+        return
+    if len(series) > 1:
+        is_level = _standing(series[-2]) == _standing(reading)
+        if is_level or reading.read_at - series[-2].read_at < reading.window_minutes * 60 * _SPACING:
+            series.pop()
+    series.append(reading)
+
+
+def _standing(reading: PlanLimit) -> tuple[float, float]:
+    return reading.resets_at or 0, reading.used_percent
 
 
 def _path(folder: str) -> str:

@@ -1,15 +1,14 @@
-"""Where the tokens and the money went, over any range of days."""
+"""Picks out the usage that a report is asked for."""
 
 from __future__ import annotations
 
-import time
 from collections.abc import Mapping
 from datetime import date
 
 from usagetop.readers.base import NEVER
-from usagetop.store.model.calendar import Calendar
-from usagetop.store.model.report import Entry, Report, ReportedSession, ReportTotals, sums_of
-from usagetop.store.model.rows import Problem
+from usagetop.readers.io.repository import project_of
+from usagetop.store.model.report import Query, ReportedSession, Usage
+from usagetop.store.model.rows import Problem, is_project
 from usagetop.store.model.words import clean, printable
 from usagetop.store.sessions.index import SessionKey
 from usagetop.store.sessions.intake import Intake
@@ -17,45 +16,36 @@ from usagetop.store.tally.daily import Daily
 from usagetop.store.views.problems import place_problems, price_problems, session_problems
 
 
-def make_report(
-    intake: Intake,
-    dailies: Mapping[SessionKey, Daily],
-    calendar: Calendar,
-    since: date | None,
-    until: date | None,
-    at: float | None,
-    host: str,
-) -> Report:
-    first, last = (since or date.min).toordinal(), (until or date.max).toordinal()
+def usage_of(intake: Intake, dailies: Mapping[SessionKey, Daily], query: Query, at: float | None, host: str) -> Usage:
+    first, end = query.previous_since or query.since or -NEVER, query.until or NEVER
+    is_ranged, wants_titles = first > -NEVER or end < NEVER, "session" in query.levels
+    wants_projects = query.project is not None or "project" in query.levels
     sessions: list[ReportedSession] = []
-    entries: list[Entry] = []
-    days: list[int] = []
     problems: list[Problem] = list(place_problems(intake, host))
     for key, daily in dailies.items():
         session = intake.index.sessions[key]
-        title = intake.title(session, daily.prompt_mark, at or NEVER) or daily.title
-        entries += [(len(sessions), cell) for cell in daily.cells if first <= cell.day <= last]
-        sessions.append(
-            ReportedSession(session.harness, printable(session.id), clean(title), clean(daily.cwd), daily.complete)
-        )
-        days += [cell.day for cell in daily.cells]
+        project = clean(project_of(daily.cwd)) if wants_projects and daily.cwd else None
+        if query.project is not None and daily.cwd and not is_project(query.project, project):
+            continue
         problems += session_problems(session, host)
-    today, sums = calendar.day_of(time.time() if at is None else at), sums_of(entries, sessions)
-    sums["complete"] = all(session.complete for session in sessions) and not any(intake.sources.failures.values())
-    totals = ReportTotals(
-        tokens_without_cache=sums["input_tokens"] + sums["output_tokens"] + sums["reasoning_tokens"],
-        sessions_today=len({number for number, cell in entries if cell.day == today}),
-        sessions7d=len({number for number, cell in entries if today - 7 < cell.day <= today}),
-        **sums,
-    )
-    return Report(
-        today=date.fromordinal(today),
-        time_zone=calendar.name,
-        # With a start given, older records were not opened, and only they could say where the records begin.
-        records_begin=date.fromordinal(min(days)) if days and not intake.has_older() else None,
-        totals=totals,
-        problems=(*problems, *price_problems(totals.unpriced_models, host)),
-        folders=intake.roots.folders,
+        if query.project is not None and not daily.cwd and daily.complete:
+            continue
+        cells = [cell for cell in daily.cells if first <= cell.time < end] if is_ranged else daily.cells
+        if query.project is not None and not daily.cwd:  # what could not be read may be the project's
+            cells = []
+        reported = ReportedSession(key[0], printable(key[1]), cells, daily.complete, clean(daily.cwd), daily.origin)
+        reported.project = project
+        if wants_titles:
+            reported.title = clean(intake.title(session, daily.prompt_mark, at or NEVER) or daily.title)
+        sessions.append(reported)
+    since = query.since or -NEVER
+    unpriced = {cell.model for each in sessions for cell in each.cells if cell.unpriced and cell.time >= since}
+    first_day = min([cell.day for daily in dailies.values() for cell in daily.cells], default=None)
+    return Usage(
         sessions=sessions,
-        entries=entries,
+        problems=(*problems, *price_problems(map(printable, unpriced), host)),
+        folders=intake.roots.folders,
+        # With a start given, older records were not opened, and only they could say where the records begin.
+        records_begin=date.fromordinal(first_day) if first_day and not intake.has_older() else None,
+        complete=all(each.complete for each in sessions) and not any(intake.sources.failures.values()),
     )

@@ -11,11 +11,10 @@ from typing import ClassVar, NamedTuple
 from textual.app import ComposeResult
 from textual.binding import BindingType
 
-from usagetop.app.arguments import BREAKDOWNS
 from usagetop.app.dashboard.screens.base import TabbedScreen
 from usagetop.app.dashboard.screens.keys import BACK, EVERYWHERE, MOVING, key, tab_keys
 from usagetop.store.model.calendar import Calendar
-from usagetop.store.model.report import BY_TIME, Report, ReportRow
+from usagetop.store.model.report import BY_TIME, Query, Report, ReportRow
 from usagetop.store.options import Options
 from usagetop.store.store import Store
 from usagetop.widgets.page import Page
@@ -25,6 +24,7 @@ from usagetop.widgets.text.charts import meter
 from usagetop.widgets.text.line import Line, ends, rule
 from usagetop.widgets.text.overview import problem_list
 
+BREAKDOWNS = ("day", "week", "month", "model", "project", "session", "harness")
 _RANGES = (None, 30, 7, 1)
 
 
@@ -90,7 +90,7 @@ class HistoryScreen(TabbedScreen):
         since = date.fromtimestamp(at or time.time()) - timedelta(days=days - 1) if days else None
         try:
             with closing(Store(options)) as store:
-                report = store.report(Calendar(), since, None, at, progress)
+                report = store.report(Calendar(), Query(since=Calendar().start_of(since) if since else None), at, progress)
             self.call_later(self._take, _Loaded(report, {by: report.rows(by) for by in BREAKDOWNS}), abandoned)
         except _LeftError:
             pass

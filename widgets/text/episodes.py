@@ -1,0 +1,45 @@
+"""The history of the alerts, as a table."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from usagetop.store.model import words
+from usagetop.store.model.episodes import Episode
+from usagetop.store.model.rows import project_name, short_id
+from usagetop.widgets.text.figures import MARKS
+from usagetop.widgets.text.grid import Slot, grid
+from usagetop.widgets.text.line import Line
+
+_SLOTS = (
+    Slot("ALERT"),
+    Slot("ON", 40, least=16),
+    Slot("ROSE"),
+    Slot("PEAKED", priority=1),
+    Slot("CLEARED"),
+    Slot("COST", right=True),
+    Slot("AT ITS PEAK", 100, priority=2, least=24),
+)
+
+
+def episode_table(episodes: Sequence[Episode], now: float, width: int) -> list[Line]:
+    return grid(_SLOTS, [_cells(episode, now) for episode in episodes], width)
+
+
+def _cells(episode: Episode, now: float) -> list[Line]:
+    cleared = episode.cleared_at
+    return [
+        [(f"{MARKS[episode.level]} {episode.badge}", episode.level)],
+        _subject(episode),
+        [(words.moment(episode.raised_at, now), "")],
+        [(words.moment(episode.peak_at, now), "")],
+        [("not yet", episode.level)] if cleared is None else [(words.moment(cleared, now), "")],
+        [("" if episode.badge == "PLAN" else words.dollars(episode.cost_usd, episode.is_floor), "")],
+        [(episode.message, "dim")],
+    ]
+
+
+def _subject(episode: Episode) -> Line:
+    if episode.session:
+        return [(f"{short_id(episode.session)} ", "dim"), (episode.title or project_name(episode.project), "")]
+    return [(episode.title or f"project {project_name(episode.project)}", "")]
