@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from usagetop.app.errors import BAD_USAGE, UserError
-from usagetop.app.folders import settings_file, user_folder
+from usagetop.app.folders import guard_folder, settings_file, user_folder
 from usagetop.app.settings import HostEntry, load
 from usagetop.store.alerts.thresholds import Budgets
 from usagetop.store.options import Options, usable_cores
@@ -45,6 +45,7 @@ class Invocation:
             archive=user_folder("data") if settings.archive.enabled else None,
             workers=usable_cores(),
             thresholds=settings.thresholds,
+            guard=guard_folder(),
             state=user_folder("data"),
             budgets=settings.budgets and self._with_paths(settings.budgets),
             prices=settings.prices,

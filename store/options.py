@@ -27,6 +27,7 @@ class Options(Struct, frozen=True, kw_only=True):
     use_index: bool = True
     archive: str | None = None  # a folder; None keeps none
     state: str | None = None  # a folder for what was notified and acknowledged; None keeps neither
+    guard: str | None = None  # the folder of the guard's notes
     thresholds: Thresholds = Thresholds()
     budgets: Budgets | None = None
     prices: dict[str, Override] = {}

@@ -119,7 +119,7 @@ class Store:
             (key, each) for key, each in self._day.subjects.items() if (key[0], printable(key[1])) == row.key[1:]
         )
         if not self.options.charts:
-            row = row_of(subject, now, self.options, with_resume=True)
+            row = self._day.guarded(row_of(subject, now, self.options, with_resume=True), now)
         session, tally = self._intake.index.sessions.get(key), subject.tally
         family = self._intake.family(session, tally.terms[0] or None) if session and tally else None
         return detail_of(row, subject, family, now, self._prices, self.options.thresholds)
@@ -208,8 +208,8 @@ class Store:
 
     def episodes(self, since: float, at: float | None = None, progress: Progress | None = None) -> AlertHistory:
         """The alerts that stood at some time from `since` on. The newest come first."""
-        from usagetop.store.views.replay import ReplayRecipe
         from usagetop.store.views.episodes import history_of
+        from usagetop.store.views.replay import ReplayRecipe
 
         present = self.snapshot(at, progress=progress)
         start = max(0, (since - DAY) // DAY * DAY)  # by the day, so that a later run can use the same sums

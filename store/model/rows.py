@@ -9,6 +9,7 @@ from msgspec.structs import asdict, astuple, replace
 
 from usagetop.readers.ledger import Origin
 from usagetop.readers.presence import Autocompact, Process, State
+from usagetop.store.model.guard import Guarded
 from usagetop.store.model.words import iso
 
 Level = Literal["notice", "warn", "critical"]
@@ -23,6 +24,7 @@ BADGES = {
     "FAIL": "the API keeps failing, or an error ended the turn",
     "LOOP": "it compacts again and again",
     "MISS": "it keeps missing the prompt cache",
+    "GUARD": "the guard refused it a subagent, or halted it",
     "PLAN": "a plan's limit is nearly used",
     "BUDGET": "a budget is nearly spent, or will be overrun",
 }
@@ -52,8 +54,8 @@ class Alert(Value, frozen=True):
     figures: tuple[str, ...] = ()  # those that passed a threshold, by their names in JSON
     evidence: tuple[str, ...] = ()  # a clause for each measure, the worst first
     advice: str = ""  # with no full stop where a step follows
-    # What follows the advice: the row's `resume` command, the drill-down of `subject`, or `usagetop cap` on it.
-    step: Literal["resume", "info", "cap"] | None = None
+    # What follows the advice: the row's `resume` command, the drill-down of `subject`, or another command on it.
+    step: Literal["resume", "info", "cap", "guard allow"] | None = None
     subject: str | None = None  # a session's short id
     excess: float = 0  # its highest figure, as a multiple of the threshold for a warning
 
@@ -163,6 +165,7 @@ class Session(Value, frozen=True):
     origin: Origin | None = None
     activity: Activity | None = None
     floor: str | None = None  # why its sums are known to be too low
+    guard: Guarded | None = None
 
 
 class Row(Session, frozen=True):

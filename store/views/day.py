@@ -9,9 +9,8 @@ from msgspec.structs import replace
 
 from usagetop.readers.base import NEVER
 from usagetop.readers.ledger import PlanLimit
-from usagetop.store.views.runaways import Runaways
 from usagetop.store.ingest.roots import Place, contained
-from usagetop.store.model.rows import BURN_SLOTS, DAY, Problem, Snapshot, first_minute, tick_of
+from usagetop.store.model.rows import BURN_SLOTS, DAY, Problem, Row, Snapshot, first_minute, tick_of
 from usagetop.store.options import Options
 from usagetop.store.sessions.index import Session, SessionKey
 from usagetop.store.sessions.intake import Intake
@@ -19,7 +18,9 @@ from usagetop.store.sessions.presences import Presences
 from usagetop.store.tally.session import Tally
 from usagetop.store.views import limits, problems
 from usagetop.store.views.board import Board, Entry, ShortIds
+from usagetop.store.views.guard import GuardNotes
 from usagetop.store.views.row import CLOCK_SLACK_SECONDS, Subject, row_of, slots_of
+from usagetop.store.views.runaways import Runaways
 
 if TYPE_CHECKING:
     from usagetop.store.views.budgets import Purse
@@ -37,6 +38,7 @@ class DayView:
         self._readings: dict[SessionKey, tuple[Place, list[PlanLimit]]] = {}
         self._unplaced: frozenset[Place] = frozenset()
         self._made_for: object = None
+        self._guard = GuardNotes(options.guard)
         self._plans = limits.Plans(options)
         self._runaways = Runaways(options.thresholds) if options.charts or options.looks_back else None
         self.purse: Purse | None = None
@@ -51,7 +53,7 @@ class DayView:
         intake, host = self._intake, self._options.host
         self._unplaced = intake.unplaced()
         stamps = [self._titles_stamp(place) for place in intake.roots.places]
-        circumstances = tick_of(now, live), intake.sources.revision, self._unplaced, stamps
+        circumstances = tick_of(now, live), intake.sources.revision, self._unplaced, stamps, self._guard.refresh()
         if circumstances != self._made_for:
             self._made_for = circumstances
             changed = {*changed, *intake.index.sessions, *self._presences.living, *self.subjects}
@@ -77,6 +79,9 @@ class DayView:
             folders=intake.roots.folders,
         )
 
+    def guarded(self, row: Row, now: float) -> Row:
+        return self._guard.applied(row, now)
+
     def _update(self, keys: Collection[SessionKey], tallies: dict[SessionKey, Tally], now: float, live: bool) -> None:
         sessions, options = self._intake.index.sessions, self._options
         subjects: dict[SessionKey, Subject] = {}
@@ -99,7 +104,7 @@ class DayView:
         for key, subject in subjects.items():
             subject.short = longer.get(key, "") if longer else ""
             burn = slots_of(subject.tally, now, DAY, BURN_SLOTS) if options.charts and subject.tally else None
-            row = row_of(subject, now, options)
+            row = self.guarded(row_of(subject, now, options), now)
             if self._runaways and subject.tally and self._runaways.includes(row, subject.tally, now, live):
                 row = replace(row, ran_away=True)
             entries[key] = Entry(row, burn)

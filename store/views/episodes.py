@@ -13,7 +13,6 @@ from usagetop.readers.io.repository import project_of
 from usagetop.store.alerts.budgets import Line, bounds_of, budget_alert, budget_at, lines_of
 from usagetop.store.alerts.plans import end_of, limit_at, plan_alert
 from usagetop.store.alerts.projects import judge_project
-from usagetop.store.views.replay import Replay
 from usagetop.store.alerts.spells import Spell, Spells
 from usagetop.store.ingest.roots import Place
 from usagetop.store.model.calendar import Calendar
@@ -26,6 +25,7 @@ from usagetop.store.sessions.intake import Intake
 from usagetop.store.tally.spend import UNITS_A_DOLLAR
 from usagetop.store.views import limits
 from usagetop.store.views.problems import place_problems, session_problems
+from usagetop.store.views.replay import Replay
 
 _HOUR_MINUTES = HOUR // 60
 _READINGS_FOR_A_PACE = 2000
@@ -114,7 +114,9 @@ def _of_project(project: str, members: Sequence[Replay], options: Options) -> It
         last_hour += changes[minute]
         if finding := judge_project(round(last_hour, 6), options.thresholds):
             finding.evidence = (f"Sessions in {project_name(project)} spent {finding.evidence[0]}",)
-        spells.note(_end_of_minute(minute) if finding else minute * 60, [finding.alert("BURN", "") if finding else None])
+        spells.note(
+            _end_of_minute(minute) if finding else minute * 60, [finding.alert("BURN", "") if finding else None]
+        )
     for spell in spells.all:
         calm = [each for each in members if not any(_overlap(own, spell) for own in each.spells)]
         yield _episode(spell, calm or members, project=project)

@@ -116,7 +116,7 @@ def test_settings_of_format_1_open_however_they_are_saved(home):
 
 
 def test_help_has_examples_and_the_version_shows(home):
-    assert "usagetop --once --check" in home.run("--help").stdout
+    assert "usagetop info 3f2a" in home.run("--help").stdout
     assert "--by" in home.run("report", "--help").stdout
     assert re.fullmatch(r"usagetop \d+\.\d+\.\d+\n", home.run("--version").stdout)
 
@@ -187,4 +187,5 @@ def test_codex_limits_are_the_newest_reading(home):
         (300, 85),
         (10_080, 21),
     ]
-    assert re.search(r"codex 5h 85%, resets in \d+[mh] · week 21%, resets in \dd \(5m ago\)", home.run("--once").stdout)
+    said = r"codex 5h 85%, full at about .*, resets in \d+[mh] · week 21%, resets in \dd \(5m ago\)"
+    assert re.search(said, home.run("--once").stdout)

@@ -49,7 +49,9 @@ def report_table(
             cells.append(
                 [[("  ", ""), *_name(part, below_by)], *_figures(part, ""), _change(part, part.previous_cost_usd)]
             )
-    cells.append([[("Total", "bold")], *_figures(totals, "bold"), _change(totals, previous.cost_usd if previous else None)])
+    cells.append(
+        [[("Total", "bold")], *_figures(totals, "bold"), _change(totals, previous.cost_usd if previous else None)]
+    )
     is_compared = previous is not None and previous.complete and by not in BY_TIME and below_by not in BY_TIME
     return grid(slots if is_compared else slots[:-1], cells if is_compared else [row[:-1] for row in cells], width)
 

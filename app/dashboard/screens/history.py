@@ -90,7 +90,9 @@ class HistoryScreen(TabbedScreen):
         since = date.fromtimestamp(at or time.time()) - timedelta(days=days - 1) if days else None
         try:
             with closing(Store(options)) as store:
-                report = store.report(Calendar(), Query(since=Calendar().start_of(since) if since else None), at, progress)
+                report = store.report(
+                    Calendar(), Query(since=Calendar().start_of(since) if since else None), at, progress
+                )
             self.call_later(self._take, _Loaded(report, {by: report.rows(by) for by in BREAKDOWNS}), abandoned)
         except _LeftError:
             pass
