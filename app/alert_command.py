@@ -26,7 +26,8 @@ _MAX_WAITING = 1000
 class AlertCommand:
     """Runs one at a time, on a thread of its own."""
 
-    def __init__(self, settings: Settings, on_failure: Callable[[str], None]) -> None:
+    def __init__(self, settings: Settings, on_failure: Callable[[str], None], local_host: str | None = None) -> None:
+        self._local_host = local_host
         self._argv = words_of(settings.alert_command)
         self._seconds = settings.alert_timeout
         self._on_failure = on_failure
@@ -37,16 +38,18 @@ class AlertCommand:
             threading.Thread(target=self._work, name="alert command", daemon=True).start()
 
     def send(self, notice: Notice) -> None:
-        if not self._argv:
+        is_sent_by_hook = notice.alert.badge == "GUARD" and notice.host == self._local_host
+        if not self._argv or is_sent_by_hook:
             return
-        alert, row = notice.alert, notice.row
-        fields = {name: getattr(alert, name) for name in ("badge", "level", "message", "action")}
-        project = alert.project if isinstance(alert, ProjectAlert) else row and row.cwd
-        payload = document(time.time(), **fields, host=notice.host, project=project, session=row and row.public())
         if self._waiting.qsize() < _MAX_WAITING:
-            self._waiting.put(msgspec.json.encode(payload) + b"\n")
+            self._waiting.put(_payload(notice))
         else:
             self._on_failure(f"The alert command is {_MAX_WAITING} alerts behind, so this one was not sent.")
+
+    def run_now(self, notice: Notice) -> None:
+        """On the caller's thread."""
+        if self._argv:
+            self._deliver(_payload(notice))
 
     def close(self) -> None:
         self._closed = True
@@ -55,12 +58,15 @@ class AlertCommand:
 
     def _work(self) -> None:
         while (payload := self._waiting.get()) and not self._closed:
-            try:
-                fault = self._run(payload)
-            except OSError as error:
-                fault = f"could not start: {explain(error)}"
-            if fault and not self._closed:
-                self._on_failure(printable(f"The alert command {self._argv[0]} {fault}"))
+            self._deliver(payload)
+
+    def _deliver(self, payload: bytes) -> None:
+        try:
+            fault = self._run(payload)
+        except OSError as error:
+            fault = f"could not start: {explain(error)}"
+        if fault and not self._closed:
+            self._on_failure(printable(f"The alert command {self._argv[0]} {fault}"))
 
     def _run(self, payload: bytes) -> str | None:
         with tempfile.TemporaryFile() as errors:  # a pipe would stay open in whatever it leaves running
@@ -76,3 +82,11 @@ class AlertCommand:
             errors.seek(max(0, errors.tell() - 200))
             said = errors.read().decode(errors="replace").strip().rpartition("\n")[2]
         return f"exited with {process.returncode}{': ' + said if said else '.'}" if process.returncode else None
+
+
+def _payload(notice: Notice) -> bytes:
+    alert, row = notice.alert, notice.row
+    fields = {name: getattr(alert, name) for name in ("badge", "level", "message", "action")}
+    project = alert.project if isinstance(alert, ProjectAlert) else row and row.cwd
+    payload = document(time.time(), **fields, host=notice.host, project=project, session=row and row.public())
+    return msgspec.json.encode(payload) + b"\n"
