@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from usagetop.readers.base import NEVER, Reading
+from usagetop.readers.base import NEVER, Reader, Reading
 from usagetop.readers.ledger import PlanLimit
 from usagetop.store.disk.archive import Archive
 from usagetop.store.disk.cache import Cache
 from usagetop.store.first_reads import FirstReads
-from usagetop.store.ingest.roots import Roots
+from usagetop.store.ingest.roots import Place, Roots
 from usagetop.store.model.rows import DAY, HOUR, Row, Snapshot, first_minute, tick_of
 from usagetop.store.model.words import printable
 from usagetop.store.options import Options
@@ -27,7 +27,7 @@ from usagetop.store.tally.memo import Memo, Recipe, S
 from usagetop.store.tally.session import DayRecipe, Tally
 from usagetop.store.views import limits, problems
 from usagetop.store.views.day import DayView
-from usagetop.store.views.row import row_of
+from usagetop.store.views.row import Subject, row_of
 
 if TYPE_CHECKING:
     from usagetop.store.model.calendar import Calendar
@@ -115,14 +115,20 @@ class Store:
         """For a row of the last snapshot."""
         from usagetop.store.views.detail import detail_of
 
-        key, subject = next(
-            (key, each) for key, each in self._day.subjects.items() if (key[0], printable(key[1])) == row.key[1:]
-        )
+        key, subject = self._keyed_subject(row)
         if not self.options.charts:
             row = self._day.guarded(row_of(subject, now, self.options, with_resume=True), now)
         session, tally = self._intake.index.sessions.get(key), subject.tally
         family = self._intake.family(session, tally.terms[0] or None) if session and tally else None
         return detail_of(row, subject, family, now, self._prices, self.options.thresholds)
+
+    def subject(self, row: Row) -> Subject:
+        """What a row of the last snapshot was made from."""
+        return self._keyed_subject(row)[1]
+
+    def readers(self) -> dict[Place, Reader]:
+        self._roots.find()
+        return self._roots.places
 
     def focus(self, session: str, transcript: str | None = None) -> None:
         """Only this session gets a row. With its main file, only that file's surroundings are searched."""
@@ -266,6 +272,10 @@ class Store:
         self._cache.close()
         if self._archive:
             self._archive.close()
+
+    def _keyed_subject(self, row: Row) -> tuple[SessionKey, Subject]:
+        subjects = self._day.subjects.items()
+        return next((key, each) for key, each in subjects if (key[0], printable(key[1])) == row.key[1:])
 
     def _sums_since(
         self, reading: Reading, recipe: Recipe[S], progress: Progress | None, deadline: float = NEVER

@@ -40,8 +40,7 @@ def run(invocation: Invocation) -> int:
         for notice in notifier.news(snapshot):
             subject = f" {notice.row.harness} {notice.row.short_id}" if notice.row else ""
             _log(f"{notice.alert.level} {notice.alert.badge}{subject}: {notice.alert.message}")
-            if notice.alert.badge != "GUARD":  # its hook has run the command
-                command.send(notice)
+            command.send(notice)
 
     with closing(AlertCommand(invocation.settings, note_failure)) as command:
         store = LiveStore(invocation.options, Subscriber(take, lambda _: None, failures.put))

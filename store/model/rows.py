@@ -16,6 +16,7 @@ Level = Literal["notice", "warn", "critical"]
 RANK: dict[str, int] = {"notice": 1, "warn": 2, "critical": 3}
 FLAGGED = RANK["warn"]
 BADGES = {
+    "GUARD": "the guard halted it, or refused it a subagent",
     "NOCAP": "no autocompact cap is set",
     "CTX": "the context is very large",
     "SUBS": "many subagents, at once or in a short time",
@@ -24,7 +25,6 @@ BADGES = {
     "FAIL": "the API keeps failing, or an error ended the turn",
     "LOOP": "it compacts again and again",
     "MISS": "it keeps missing the prompt cache",
-    "GUARD": "the guard refused it a subagent, or halted it",
     "PLAN": "a plan's limit is nearly used",
     "BUDGET": "a budget is nearly spent, or will be overrun",
 }
