@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import signal
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -20,9 +21,13 @@ _HELPER_SECONDS = 2
 _SAME_START_SECONDS = 0.05
 
 
-def own_process(row: Row, local_host: str) -> Process:
+def require_local(row: Row, local_host: str) -> None:
     if row.host != local_host:
         raise UserError(f"It runs on {row.host}, which usagetop only watches. Log in there with ssh.")
+
+
+def own_process(row: Row, local_host: str) -> Process:
+    require_local(row, local_host)
     if row.process is None:
         raise UserError("It has ended." if row.state == "ended" else "No process is known to belong to it.")
     return row.process
@@ -45,6 +50,21 @@ def stop(process: Process) -> None:
         raise UserError(f"Pid {process.pid} belongs to another user, who has to stop it.") from None
     except psutil_failures() as error:
         raise UserError(f"The system would not tell about pid {process.pid} ({error}), so it was left alone.") from None
+
+
+def is_running(process: Process) -> bool:
+    try:
+        return _still_running(process).status() != psutil.STATUS_ZOMBIE
+    except (UserError, psutil.NoSuchProcess):
+        return False
+
+
+def interrupt(process: Process) -> None:
+    """As Ctrl+C would, which lets a headless run close its records and fail. Windows can send no such signal."""
+    if sys.platform == "win32":
+        stop(process)
+    else:
+        _still_running(process).send_signal(signal.SIGINT)
 
 
 def jump_to_pane(process: Process) -> None:

@@ -37,6 +37,7 @@ class Event:
         self.session = session  # the root's
         self.can_halt = can_halt  # whether an answer can end this thread
         self.key: str | None = None  # of a spawn, its tool call; of a start, its subagent
+        self.cwd: str | None = None
         self.root: str | None = None
         self.main_file: str | None = None  # if all the session's files are beside or below it
         self.files: list[str] = []  # records that this thread may have added to

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from importlib.metadata import version
 
 from usagetop.app import VERSION
+from usagetop.app.guard import status as guard_status
 from usagetop.app.invocation import Invocation
 from usagetop.app.output import terminal
 from usagetop.app.output.progress import progress_bar
@@ -58,6 +59,7 @@ def _setup(
     else:
         yield "Index", [(diagnostics.cache_path or "off (--no-cache)", "")]
     yield "Archive", _archive(diagnostics.archive)
+    yield from (("Guard", line) for line in _guard(invocation))
     watcher = Watcher(lambda: None)
     watcher.watch(store.watchable())
     watcher.close()
@@ -68,6 +70,19 @@ def _setup(
     for host in snapshot.hosts:
         state: Line = [("up", "good")] if host.state == "up" else [(host.reason or host.state, "warn")]
         yield "Host", join([[(host.name, "")], state])
+
+
+def _guard(invocation: Invocation) -> Iterator[Line]:
+    standings = guard_status.standings(invocation)
+    if all(standing.state == "not installed" for standing in standings):
+        yield [("not installed; `usagetop guard install` halts a runaway when nobody is looking", "dim")]
+        return
+    for standing in standings:
+        style = {"in force": "good", "not in force": "warn"}.get(standing.state, "dim")
+        reasons = words.printable("".join(f" {obstacle}" for obstacle in standing.obstacles))
+        yield [(f"{standing.site.label}: ", ""), (f"{standing.state}.", style), (reasons, "")]
+    if fault := guard_status.last_fault(invocation.options):
+        yield [(words.printable(fault), "warn")]
 
 
 def _archive(state: ArchiveState | None) -> Line:

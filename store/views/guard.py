@@ -51,6 +51,10 @@ class GuardNotes:
             self._stamp, self._notes = current, read_notes(self._folder)
         return self._stamp
 
+    def sessions(self) -> set[tuple[str, str]]:
+        """Each harness and id that has a note."""
+        return {(harness, session) for harness, _, session in (key.partition("/") for key in self._notes)}
+
     def applied(self, row: Row, now: float) -> Row:
         note = self._notes.get(note_key(row.harness, row.id)) if self._notes else None
         if note is None or not -60 < now - note.at < DAY:

@@ -36,6 +36,7 @@ def event_of(given: dict[str, Any]) -> Event | None:
         event = Event(name, "step", session, can_halt=True)
     else:
         return None
+    event.cwd = text_in(given, "cwd")
     if transcript := text_in(given, "transcript_path"):
         event.main_file = transcript = os.path.abspath(transcript)
         event.root = folder_above(transcript, 3)
