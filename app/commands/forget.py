@@ -37,9 +37,13 @@ def run(invocation: Invocation) -> int:
         print(*_plan(chosen, before), sep="\n")
         if not confirmed("Erase it?", args.yes):
             return 0
+        archive = store.diagnostics().archive
+        damaged = archive.set_aside if archive else ()
         if trouble := store.forget(chosen, before):
             raise UserError(f"It is not fully erased: {trouble}. Run this again once that is mended.")
     print("Erased from the archive and the cache.")
+    for path in damaged:
+        print(f"A damaged archive that was set aside may still hold it: {words.printable(path)}")
     if records := [path for session in chosen for path in session.records]:
         print(f"The records themselves still exist ({words.counted(len(records), 'file')}).", end=" ")
         print("usagetop will read and archive them again until they are deleted:")

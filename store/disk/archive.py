@@ -1,4 +1,7 @@
-"""The archive: the user's usage, kept after its records are gone. Unlike the cache, nothing in it may be lost."""
+"""The archive: the user's usage, kept after its records are gone. Unlike the cache, nothing in it may be lost.
+
+It has SQLite's plain journal, since a write-ahead log is not safe in a home that several machines share.
+"""
 
 from __future__ import annotations
 
@@ -122,8 +125,6 @@ class Archive:
         with self._guarded():
             if self._database and not self.trouble:
                 self._database.execute("VACUUM")
-                (is_blocked, _, _) = self._database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
-                self.trouble = "another usagetop is reading it, so its log still holds traces" if is_blocked else ""
         return not self.trouble
 
     def reach(self, roots: Sequence[int]) -> Reach:
@@ -187,8 +188,6 @@ class Archive:
 
     def _connect(self) -> sqlite3.Connection | None:
         if self._database is None and not self._is_newer:
-            self._is_newer = _stated_version(self.path) > FORMAT_VERSION
-        if self._database is None and not self._is_newer:
             self._database = database = connect_private(self.path, _LOCK_SECONDS)
             try:
                 self._is_newer = not _prepare(database)
@@ -215,16 +214,6 @@ class Archive:
             self.trouble = f"it is damaged, and cannot be set aside: {explain(error)}"
 
 
-def _stated_version(path: str) -> int:
-    """Without touching the file, which may be of a later format."""
-    if not os.path.exists(path) or os.path.exists(path + "-wal"):
-        return 0
-    uri = "file:" + os.path.abspath(path).replace("%", "%25").replace("?", "%3f").replace("#", "%23")
-    with suppress(sqlite3.Error), closing(sqlite3.connect(f"{uri}?immutable=1", uri=True)) as database:
-        return int(database.execute("PRAGMA user_version").fetchone()[0])
-    return 0
-
-
 def _prepare(database: sqlite3.Connection) -> bool:
     """False if it is of a later format."""
 
@@ -233,26 +222,12 @@ def _prepare(database: sqlite3.Connection) -> bool:
 
     database.isolation_level = None
     if version() == 0:
-        _use_log(database)
         database.execute("BEGIN IMMEDIATE")
         with database:
             for statement in _SCHEMA if version() == 0 else ():
                 database.execute(statement)
     database.execute("PRAGMA synchronous = NORMAL")
     return version() <= FORMAT_VERSION
-
-
-def _use_log(database: sqlite3.Connection) -> None:
-    """SQLite does not wait for its lock here, and several usagetops may be making the archive at once."""
-    deadline = time.monotonic() + _LOCK_SECONDS
-    while True:
-        try:
-            database.execute("PRAGMA journal_mode = WAL")
-            return
-        except sqlite3.Error as error:
-            if not is_busy(error) or time.monotonic() > deadline:
-                raise
-            time.sleep(0.01)
 
 
 def _salvage(damaged: str, database: sqlite3.Connection) -> None:

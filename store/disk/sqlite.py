@@ -6,7 +6,7 @@ import os
 import sqlite3
 from functools import partial
 
-SIDE_FILES = ("", "-wal", "-shm")
+SIDE_FILES = ("", "-journal", "-wal", "-shm")
 _ANY_PATH = "surrogatepass"  # a path need not be valid text
 
 

@@ -85,6 +85,7 @@ class Sources:
         with contained(failures, place.root):
             for source in self.roots.places[place].scan(place.root, self.since, failures):
                 found[source.path] = source
+        self.roots.release()
         return found
 
     def _update(self, sources: Iterable[Source]) -> None:

@@ -27,6 +27,7 @@ class ArchiveState(Value, frozen=True):
     reaches_back: float | None
     unarchived: int  # files
     expiries: tuple[Expiry, ...]
+    set_aside: tuple[str, ...]  # damaged ones
 
 
 class Diagnostics(Value, frozen=True):

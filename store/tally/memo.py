@@ -87,6 +87,8 @@ class Memo(Generic[S]):
                 left.append(key)
             elif session.headers:
                 self.known[key], made = self._make(session, terms, recipe), True
+        if made:
+            self._intake.roots.release()
         return left
 
     def save(self) -> None:

@@ -48,7 +48,7 @@ def _archive_state(intake: Intake, archiving: Archiving) -> ArchiveState:
         if times and harness.deletes_after_days:
             expiries.append(Expiry(name, len(times), min(times) + harness.deletes_after_days * DAY))
     reach = archive.reach([root.id for root in roots])
-    return ArchiveState(archive.path, reach.size, reach.first, len(lacking), tuple(expiries))
+    return ArchiveState(archive.path, reach.size, reach.first, len(lacking), tuple(expiries), tuple(archive.set_aside))
 
 
 def forgettable(intake: Intake, report: Report) -> list[Forgettable]:
