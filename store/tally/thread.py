@@ -37,7 +37,8 @@ def tally_thread(thread: Thread) -> ThreadTally:
         tally.activity, tally.spawn_key = _activity_of(thread, working), thread.spawn_key
     if working:
         tally.approvable_since = thread.approvable_since
-    for step in reversed(thread.steps):
+    # After a new prompt, the run counts again only if the next tool fails too.
+    for step in reversed(thread.steps) if thread.steps and thread.steps[-1].is_tool else ():
         if step.failed:
             tally.failures += 1
             tally.failing_tool = tally.failing_tool or " ".join(filter(None, (step.source, step.detail)))
