@@ -21,6 +21,7 @@ class Cap(Struct, frozen=True):
     compacts_at: int | None = None
     note: str | None = None
     obstacles: frozenset[str] = frozenset()  # what the reader's resume command has to override
+    since: float | None = None  # when it came into force, if that was while the process ran
 
 
 class Process(Struct, frozen=True):

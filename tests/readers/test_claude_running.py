@@ -95,6 +95,17 @@ def test_a_cap_that_is_removed_is_remembered_or_else_unknown(home, start, long_a
     assert (watching.cap(), Run(session, memory).cap(), Run(session).cap()) == (150_000, 150_000, "unknown")
 
 
+def test_a_cap_that_came_while_it_ran_says_since_when(home, start):
+    run = Run(start("--autocompact", "600k"))
+    assert run.presence().cap.since is None
+    run.facts = replace(run.facts, typed_cap=TypedCap(time.time() + 5, "250k"))
+    assert run.presence().cap.since == run.facts.typed_cap.time
+    path = home.write(USER, {"env": {WINDOW: "200000"}})
+    assert run.presence().cap.since == path.stat().st_mtime
+    os.utime(path, (1000, 1000))
+    assert Run(start()).presence().cap.since is None
+
+
 def test_a_variable_written_mid_run_holds_at_once_and_after_its_removal(home, start, long_after_the_start):
     session, memory = start("--autocompact", "600k", env={WINDOW: "500000"}), {}
     long_after_the_start(session)

@@ -20,6 +20,7 @@ from usagetop.readers.harnesses.claude.settings import (
 from usagetop.readers.ledger import version_number
 from usagetop.readers.presence import Cap, Facts, looser_note
 
+TYPED_SOURCE = "/autocompact"
 _SIZE = r"(\d{1,12}(?:\.\d{1,9})?(?:e\d)?)\s*([km]?)"
 _UNITS = {"": 1, "k": 1000, "m": 1_000_000}
 _LAST_WITHOUT_SUFFIXES = (2, 1, 250)
@@ -74,7 +75,7 @@ def resolve(
 
 def _choose(flag: str | None, layers: list[Layer], model: Model, changed_to: str | None) -> _Choice:
     if changed_to is not None:
-        return _Choice(_flag_size(changed_to), "/autocompact")
+        return _Choice(_flag_size(changed_to), TYPED_SOURCE)
     if flag is not None:
         return _Choice(_flag_size(flag), "--autocompact")
     for layer in layers:

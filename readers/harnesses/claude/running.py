@@ -65,8 +65,21 @@ class Running:
         if self._verdict is None or self._verdict[0] != facts:
             typed = facts.typed_cap
             changed_to = typed.value if typed and typed.time > self.process.started else None
-            self._verdict = facts, *caps.resolve(self._setup, facts, changed_to, in_force)
+            cap, window = caps.resolve(self._setup, facts, changed_to, in_force)
+            self._verdict = facts, replace(cap, since=self._capped_since(cap, facts, in_force)), window
         return self._verdict[1:]
+
+    def _capped_since(self, cap: Cap, facts: Facts, in_force: settings.InForce) -> float | None:
+        if cap.source == caps.TYPED_SOURCE and facts.typed_cap:
+            return facts.typed_cap.time
+        layer = in_force.set_by.get(settings.WINDOW_VARIABLE)
+        if layer is None or cap.mode != "capped":
+            return None
+        try:
+            written = os.stat(layer.name).st_mtime
+        except OSError:
+            return None
+        return written if written > self.process.started else None
 
     def _follow_settings(self, setup: settings.Setup, sources: settings.Sources, memory: Memory) -> settings.InForce:
         known = self._in_force or self._recall(memory) or settings.InForce(setup.layers)
