@@ -125,5 +125,37 @@ _ALL = (
     Harness(
         "kilo", "Kilo", "kilo:KiloReader", roots=(".local/share/kilo",), traces=("$KILO_DB", *_data_folders("kilo"))
     ),
+    Harness(
+        "copilot",
+        "GitHub Copilot CLI",
+        "copilot.reader:CopilotReader",
+        roots=(".copilot",),
+        variables=("COPILOT_HOME",),
+    ),
+    Harness(
+        "pi",
+        "pi",
+        "pi.reader:PiReader",
+        roots=(".pi/agent",),
+        variables=("PI_CODING_AGENT_DIR",),
+        traces=("$PI_CODING_AGENT_SESSION_DIR",),
+    ),
+    Harness(
+        "qwen",
+        "Qwen Code",
+        "qwen.reader:QwenReader",
+        roots=(".qwen",),
+        variables=("QWEN_HOME",),
+        traces=("$QWEN_RUNTIME_DIR",),
+    ),
+    Harness("kimi", "Kimi Code", "kimi.reader:KimiReader", roots=(".kimi-code",), variables=("KIMI_CODE_HOME",)),
+    Harness(
+        "cline",
+        "Cline",
+        "cline.reader:ClineReader",
+        roots=(".cline/data",),
+        variables=("CLINE_DATA_DIR",),
+        traces=("$CLINE_DIR", "$CLINE_SESSION_DATA_DIR"),
+    ),
 )
 HARNESSES = {harness.name: harness for harness in _ALL}

@@ -1,0 +1,96 @@
+"""Ties sessions to the processes that have written their pids down, and the other sessions by folder and time."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from usagetop.readers.io import processes
+from usagetop.readers.io.running import Instance, Running
+from usagetop.readers.io.tying import Program, Ties, registered, served
+from usagetop.readers.ledger import Origin
+from usagetop.readers.presence import Facts, Presence, Process
+
+
+class Claim(NamedTuple):
+    """A process says that it has a session. The word outlasts a kill."""
+
+    session: str
+    pid: int
+    written: float  # no earlier than the process started
+    host: str | None = None
+
+
+class Claims:
+    def __init__(self, program: Program, are_complete: bool) -> None:
+        self._program = program
+        self._are_complete = are_complete
+        self._running = Running(program.names)
+        self._ties = Ties(program)
+        self._processes: dict[tuple[Claim, str | None], Process | None] = {}
+
+    def observe(self, sessions: Mapping[str, Facts], claims: Iterable[Claim]) -> dict[str, Presence]:
+        holders, elsewhere = self._holders(claims)
+        instances = {each.process.pid: each for each in self._running.look()} if holders else {}
+        found: dict[str, Presence] = {}
+        for name, facts in sessions.items():
+            if len(holders.get(name, ())) == 1:
+                (process,) = holders[name]
+                found[name] = self._presence(facts, process, instances.get(process.pid))
+            elif name in holders or name in elsewhere:
+                found[name] = Presence()
+        found |= _marked_as_shared(found)
+        rest = {name: facts for name, facts in sessions.items() if name not in found}
+        if self._are_complete:  # records whose folder is not here were written elsewhere
+            is_here = {name: facts.cwd is not None and os.path.isdir(facts.cwd) for name, facts in rest.items()}
+            return found | {name: Presence("ended" if is_here[name] else "unknown") for name in rest}
+        taken = {process.pid for each in holders.values() for process in each}
+        return found | self._ties.observe(rest, accepts=lambda pid: pid not in taken)
+
+    def _holders(self, claims: Iterable[Claim]) -> tuple[dict[str, set[Process]], set[str]]:
+        """The living processes of each session, and the sessions that are claimed from another machine."""
+        before, self._processes = self._processes, {}
+        holders: dict[str, set[Process]] = {}
+        elsewhere = set()
+        for claim in claims:
+            if claim.host and claim.host != _host_name():
+                elsewhere.add(claim.session)
+                continue
+            key = claim, processes.start_mark(claim.pid) if 0 < claim.pid < 2**31 else None
+            if key not in before:
+                before[key] = None if key[1] is None else registered(claim.pid, claim.written, self._program.names)
+            process = self._processes[key] = before[key]
+            if process:
+                holders.setdefault(claim.session, set()).add(process)
+        return holders, elsewhere
+
+    def _presence(self, facts: Facts, process: Process, instance: Instance | None) -> Presence:
+        """A process that is not the harness's own program, such as an editor, is not ours to stop."""
+        program, arguments = self._program, instance.arguments if instance else None
+        if instance is None or program.is_in((*program.server_modes, *program.sessionless_modes), arguments or ()):
+            return served(facts, process)
+        origin: Origin | None = None if arguments is None else "terminal"
+        if program.is_in(program.sdk_modes, arguments or ()):
+            origin = "sdk"
+        elif program.is_in(program.headless_modes, arguments or ()):
+            origin = "headless"
+        return Presence(served(facts, process).state, process, origin=origin, argv=instance.argv)
+
+
+def _marked_as_shared(found: Mapping[str, Presence]) -> dict[str, Presence]:
+    """Ending a process for one session may not cut off another that is at work in it."""
+    busy = [(name, each.process.pid) for name, each in found.items() if each.process and each.state == "busy"]
+    return {
+        name: replace(each, process=replace(each.process, shared=True))
+        for name, each in found.items()
+        if each.process and any(other != name and pid == each.process.pid for other, pid in busy)
+    }
+
+
+def _host_name() -> str:
+    from socket import gethostname
+
+    return gethostname()
