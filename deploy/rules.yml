@@ -3,7 +3,7 @@ groups:
   - name: usagetop
     rules:
       - alert: AgentRunningAway
-        expr: usagetop_alert{level!="notice"} == 1
+        expr: usagetop_alert{level!="notice", badge!="GUARD"} == 1
         keep_firing_for: 5m
         labels:
           severity: '{{ if eq $labels.level "critical" }}critical{{ else }}warning{{ end }}'
@@ -20,13 +20,29 @@ groups:
           summary: "Many small sessions in {{ $labels.project }} at {{ $labels.instance }} add up to a high spend"
           description: "Look for a script that starts them in a loop. Run there: usagetop --once"
 
-      - alert: AgentPlanNearlyUsed
-        expr: usagetop_plan_limit_used_ratio >= 0.9
+      - alert: AgentGuardActed
+        expr: usagetop_alert{level!="notice", badge="GUARD"} == 1
         labels:
-          severity: warning
+          severity: '{{ if eq $labels.level "critical" }}critical{{ else }}warning{{ end }}'
         annotations:
-          summary: "{{ $value | humanizePercentage }} of the {{ $labels.harness }} plan's {{ $labels.window }} limit is used"
-          description: "Pause what can wait. To see what is spending, run at {{ $labels.instance }}: usagetop --once"
+          summary: "The guard held back a {{ $labels.harness }} session in {{ $labels.project }} at {{ $labels.instance }}"
+          description: "If that work was planned, run there: usagetop guard allow {{ $labels.session }}"
+
+      - alert: AgentPlanNearlyUsed
+        expr: usagetop_plan_alert * ignoring (level) group_left usagetop_plan_limit_used_ratio
+        labels:
+          severity: '{{ if eq $labels.level "critical" }}critical{{ else }}warning{{ end }}'
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the {{ $labels.window }} limit of {{ $labels.harness }} in {{ $labels.account }} is used"
+          description: "Pause what can wait. For the forecast and what is spending, run at {{ $labels.instance }}: usagetop --once"
+
+      - alert: AgentBudgetNearlySpent
+        expr: usagetop_budget_alert * ignoring (level) group_left () (usagetop_budget_spent_dollars / usagetop_budget_dollars)
+        labels:
+          severity: '{{ if eq $labels.level "critical" }}critical{{ else }}warning{{ end }}'
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the {{ $labels.period }}'s budget {{ with $labels.project }}for {{ . }} {{ end }}at {{ $labels.instance }} is spent"
+          description: "To see where it went, run there: usagetop report --by project,model --since 7d"
 
       - alert: UsagetopCannotTell
         expr: usagetop_host_sessions_unknown > 0 or usagetop_read_ratio < 1

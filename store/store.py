@@ -142,7 +142,7 @@ class Store:
 
     def keep_limits(self, harness: str, root: str | None, readings: list[PlanLimit]) -> None:
         """Plan limits that a harness hands over rather than records. Without a root, they are its first one's."""
-        places = [place for place in self._roots.places if place.harness == harness]
+        places = [place for place in self._roots.places or self.readers() if place.harness == harness]
         own = [place for place in places if root and os.path.realpath(place.root) == os.path.realpath(root)]
         if self.options.cache and places:
             limits.keep(self.options.cache, (own or places)[0], readings)

@@ -42,7 +42,7 @@ def run(invocation: Invocation) -> int:
             _log(f"{notice.alert.level} {notice.alert.badge}{subject}: {notice.alert.message}")
             command.send(notice)
 
-    with closing(AlertCommand(invocation.settings, note_failure)) as command:
+    with closing(AlertCommand(invocation.settings, note_failure, invocation.options.host)) as command:
         store = LiveStore(invocation.options, Subscriber(take, lambda _: None, failures.put))
         store.start()
         try:

@@ -5,11 +5,13 @@ from __future__ import annotations
 import os
 import sys
 import time
+from collections.abc import Iterator
 from contextlib import closing
 from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from usagetop.app.errors import UserError
 from usagetop.app.invocation import Invocation
@@ -17,8 +19,10 @@ from usagetop.app.output import terminal
 from usagetop.readers.io.files import MALFORMED, decode_json, explain
 from usagetop.readers.io.jsonc import lookup
 from usagetop.readers.ledger import PlanLimit
+from usagetop.store.alerts.measures import money, percent
+from usagetop.store.alerts.plans import plan_name, window_name
 from usagetop.store.model import words
-from usagetop.store.model.rows import Row
+from usagetop.store.model.rows import Row, Snapshot, is_project
 from usagetop.store.store import Store
 from usagetop.widgets.text import figures
 from usagetop.widgets.text.line import Line, join
@@ -56,20 +60,43 @@ def run(invocation: Invocation) -> int:
     except MALFORMED as error:
         raise UserError(f"The input is not Claude Code's status: {explain(error)}.\n{SNIPPET}") from None
     transcript = os.path.abspath(status.transcript_path) if status.transcript_path else None
-    options = msgspec.structs.replace(invocation.options, harnesses=("claude",))
+    options = replace(invocation.options, harnesses=("claude",), budgets=None)
     # Its root is two folders above its project, wherever the session was told to keep it.
     root = transcript and os.path.dirname(os.path.dirname(os.path.dirname(transcript)))
     if root:
-        options = msgspec.structs.replace(options, roots={"claude": [*options.roots.get("claude", ()), root]})
+        options = replace(options, roots={"claude": [*options.roots.get("claude", ()), root]})
     with closing(Store(options)) as store:
         store.focus(status.session_id, transcript if transcript and os.path.exists(transcript) else None)
-        snapshot = store.snapshot(deadline=time.monotonic() + _READING_SECONDS)
-        if readings := _readings(status.rate_limits, snapshot.now):
+        if readings := _readings(status.rate_limits, time.time()):
             store.keep_limits("claude", root, readings)
+        snapshot = store.snapshot(deadline=time.monotonic() + _READING_SECONDS)
     row = next((row for row in snapshot.rows if row.id == status.session_id), None)
     row = row or Row(status.session_id, "claude", options.host)
-    terminal.show([_line(row, lookup(status.context_window, "total_input_tokens"))], colour=True)
+    parts = [_line(row, lookup(status.context_window, "total_input_tokens")), *_plans(snapshot)]
+    if invocation.options.budgets:
+        parts += _budgets(invocation, row)
+    terminal.show([join(parts)], colour=True)
     return 0
+
+
+def _plans(snapshot: Snapshot) -> Iterator[Line]:
+    alerts = {alert.name: alert for alert in snapshot.limit_alerts}
+    for limit in snapshot.limits:
+        if alert := alerts.get(plan_name(limit)):
+            filling = f", full at about {words.moment(limit.full_at, snapshot.now)}" if limit.full_at else ""
+            yield [(f"PLAN {window_name(limit)} {percent(limit.used_percent)}{filling}", alert.level)]
+
+
+def _budgets(invocation: Invocation, row: Row) -> Iterator[Line]:
+    """They count every session, so they take a store of their own."""
+    with closing(Store(invocation.options)) as store:
+        snapshot = store.snapshot(deadline=time.monotonic() + _READING_SECONDS)
+    alerts = {alert.name: alert for alert in snapshot.limit_alerts}
+    for budget in snapshot.budgets:
+        alert = alerts.get(budget.name)
+        if alert and (budget.project is None or is_project(budget.project, row.project)):
+            spent = f"{words.dollars(budget.spent_usd, budget.is_floor)} of {money(budget.limit_usd)}"
+            yield [(f"BUDGET {alert.name} {spent}", alert.level)]
 
 
 def _readings(given: Any, now: float) -> list[PlanLimit]:

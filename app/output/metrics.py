@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from typing import get_args
+from operator import attrgetter
+from typing import TypeVar, get_args
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from usagetop.app import VERSION
 from usagetop.readers.presence import State
-from usagetop.store.model.rows import Row, Snapshot, project_name, total
+from usagetop.store.alerts.plans import plan_name
+from usagetop.store.model.rows import Limit, Row, Snapshot, project_name, total
 
+T = TypeVar("T")
 _Series = tuple[dict[str, str], float | None]
 _OF_SESSIONS: dict[str, tuple[str, Callable[[Row], float | None]]] = {
     "context_tokens": ("The prompt of the last main-loop call.", lambda row: row.stats.context_tokens),
@@ -28,6 +31,11 @@ _OF_SESSIONS: dict[str, tuple[str, Callable[[Row], float | None]]] = {
     "cost_24h_dollars": ("The last day's calls at list price.", lambda row: row.stats.cost_usd24h),
     "unpriced_models": ("Models that its cost leaves out, if any.", lambda row: len(row.stats.unpriced_models) or None),
     "updated_timestamp_seconds": ("The time of its newest record.", lambda row: row.last),
+    "session_guard_refusals": (
+        "Subagents that the guard refused or held.",
+        lambda row: row.guard.refusals if row.guard else None,
+    ),
+    "session_guard_halts": ("How often the guard halted it.", lambda row: row.guard.halts if row.guard else None),
 }
 
 
@@ -45,13 +53,21 @@ class Metrics(Collector):
         share = 0 if snapshot is None else 1 if snapshot.progress is None else min(snapshot.progress, 0.99)
         yield _gauge("read_ratio", "The share of the last day's records that is read.", [({}, share)])
         if snapshot:
-            yield from (*_sessions(snapshot), *_host(snapshot), *_limits(snapshot), *_health(snapshot))
+            yield from (
+                *_sessions(snapshot),
+                *_host(snapshot),
+                *_limits(snapshot),
+                *_budgets(snapshot),
+                *_health(snapshot),
+            )
 
 
 def _gauge(name: str, meaning: str, series: Iterable[_Series]) -> Metric:
     family = GaugeMetricFamily(f"usagetop_{name}", meaning)
+    seen = set()  # two folders can have one name, and a repeated series would fail the scrape
     for labels, value in series:
-        if value is not None:
+        if value is not None and (key := tuple(labels.values())) not in seen:
+            seen.add(key)
             family.add_sample(family.name, labels, value)
     return family
 
@@ -105,16 +121,43 @@ def _host(snapshot: Snapshot) -> Iterator[Metric]:
 
 
 def _limits(snapshot: Snapshot) -> Iterator[Metric]:
-    limits = [
-        ({"harness": limit.harness, "limit": limit.name, "window": f"{limit.window_minutes}m"}, limit)
-        for limit in snapshot.limits
-    ]
+    limits = [(_plan_labels(limit), limit) for limit in snapshot.limits]
     used = ((labels, limit.used_percent / 100) for labels, limit in limits)
     yield _gauge("plan_limit_used_ratio", "The share of a plan's allowance that is used.", used)
     resets = ((labels, limit.resets_at) for labels, limit in limits)
     yield _gauge("plan_limit_reset_timestamp_seconds", "When the allowance is reset.", resets)
     readings = ((labels, limit.read_at) for labels, limit in limits)
     yield _gauge("plan_limit_read_timestamp_seconds", "When the harness last reported it.", readings)
+    full = ((labels, limit.full_at) for labels, limit in limits)
+    yield _gauge("plan_limit_full_timestamp_seconds", "When it fills at the recent pace, if before its reset.", full)
+    yield _gauge("plan_alert", "1 while a limit has PLAN at this level.", _alerting(snapshot, limits, plan_name))
+
+
+def _plan_labels(limit: Limit) -> dict[str, str]:
+    window = f"{limit.window_minutes}m"
+    return {"harness": limit.harness, "account": limit.account, "limit": limit.name, "window": window}
+
+
+def _budgets(snapshot: Snapshot) -> Iterator[Metric]:
+    budgets = [
+        ({"period": budget.period, "project": project_name(budget.project) if budget.project else ""}, budget)
+        for budget in snapshot.budgets
+    ]
+    yield _gauge("budget_dollars", "A budget of the settings.", ((labels, each.limit_usd) for labels, each in budgets))
+    spent = ((labels, each.spent_usd) for labels, each in budgets if snapshot.progress is None)
+    yield _gauge("budget_spent_dollars", "Of it, at list price; a floor while something is unknown.", spent)
+    full = ((labels, each.full_at) for labels, each in budgets)
+    yield _gauge("budget_full_timestamp_seconds", "When the month's pace uses it up, if it does.", full)
+    yield _gauge(
+        "budget_alert", "1 while a budget has BUDGET at this level.", _alerting(snapshot, budgets, attrgetter("name"))
+    )
+
+
+def _alerting(
+    snapshot: Snapshot, subjects: list[tuple[dict[str, str], T]], name_of: Callable[[T], str]
+) -> list[_Series]:
+    levels = {alert.name: alert.level for alert in snapshot.limit_alerts}
+    return [(labels | {"level": levels[name_of(each)]}, 1) for labels, each in subjects if name_of(each) in levels]
 
 
 def _health(snapshot: Snapshot) -> Iterator[Metric]:

@@ -55,12 +55,12 @@ def budget_at(line: Line, spent: float, is_floor: bool, now: float, calendar: Ca
         elapsed = max(now // 60 * 60 - start, DAY)  # a morning is no pace
         filled = start + elapsed * line.limit / spent
         full_at = round(filled) if filled < end else None
-    return Budget(line.period, line.project, line.limit, round(spent, 6), is_floor, end, full_at, host)
+    return Budget(line.period, words.clean(line.project), line.limit, round(spent, 6), is_floor, end, full_at, host)
 
 
 def budget_alert(budget: Budget, now: float, limits: Thresholds) -> LimitAlert | None:
     share = round(budget.spent_usd / budget.limit_usd * 100, 6)
-    project = words.clean(budget.project)
+    project = budget.project
     meaning = f"of the {budget.period}'s budget{f' for {project}' if project else ''} is spent"
     finding = judge([Measure("spentUsd", meaning, share, limits.budget_warn, limits.budget_critical)], percent)
     if finding is None and budget.full_at is None:
@@ -72,5 +72,4 @@ def budget_alert(budget: Budget, now: float, limits: Thresholds) -> LimitAlert |
     since = words.clock(bounds_of(budget.period, now, Calendar())[0], "%Y-%m-%d")
     look = f"usagetop report --by project,model --since {since}"
     alert = finding.alert("BUDGET", f"Cut back, or raise it under [budgets]. To see where it went: {look}")
-    name = " ".join(filter(None, (project, budget.period)))
-    return worded(LimitAlert(**asdict(alert), host=budget.host, name=name, project=project))
+    return worded(LimitAlert(**asdict(alert), host=budget.host, name=budget.name, project=project))

@@ -51,10 +51,8 @@ def limit_at(series: PlanSeries, now: float) -> Limit | None:
 
 
 def plan_alert(limit: Limit, now: float, limits: Thresholds) -> LimitAlert | None:
-    window = "weekly" if limit.window_minutes == _WEEK_MINUTES else words.span(limit.window_minutes * 60)
-    plan = limit.harness if limit.name == limit.harness else f"{limit.harness} {limit.name}"
     warn = min(limits.plan_warn, limits.plan_filling_warn) if limit.full_at else limits.plan_warn
-    meaning = f"of the {window} limit of {plan} in {limit.account} is used"
+    meaning = f"of the {window_name(limit)} limit of {_plan(limit)} in {limit.account} is used"
     finding = judge([Measure("usedPercent", meaning, limit.used_percent, warn, limits.plan_critical)], percent)
     if finding is None:
         return None
@@ -62,8 +60,21 @@ def plan_alert(limit: Limit, now: float, limits: Thresholds) -> LimitAlert | Non
         finding.evidence += (f"full at about {words.moment(limit.full_at, now)} at this pace",)
     reset = f"it resets at {words.moment(limit.resets_at, now)}" if limit.resets_at else "it resets"
     alert = finding.alert("PLAN", f"Pause what can wait until {reset}, or change to a smaller model.")
-    name = f"{plan} {limit.account} {window}"
+    name = plan_name(limit)
     return worded(LimitAlert(**asdict(alert), host=limit.host, name=name, harness=limit.harness, account=limit.account))
+
+
+def window_name(limit: Limit) -> str:
+    return "weekly" if limit.window_minutes == _WEEK_MINUTES else words.span(limit.window_minutes * 60)
+
+
+def plan_name(limit: Limit) -> str:
+    """That of its alert."""
+    return f"{_plan(limit)} {limit.account} {window_name(limit)}"
+
+
+def _plan(limit: Limit) -> str:
+    return limit.harness if limit.name == limit.harness else f"{limit.harness} {limit.name}"
 
 
 def _full_at(readings: Sequence[PlanLimit], now: float) -> float | None:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from typing import Literal
+
 from msgspec import Struct
 from msgspec.structs import replace
 
-from usagetop.readers.base import Reader
-from usagetop.readers.presence import Cap
+from usagetop.readers.base import NEVER, Reader
+from usagetop.readers.presence import Cap, suggested_cap
 from usagetop.store.alerts.measures import Finding, Measure, judge, money
 from usagetop.store.alerts.thresholds import Thresholds
 from usagetop.store.model import words
@@ -37,15 +39,21 @@ class Evidence(Struct, gc=False):
         return int(self.now // 60) + _CLOCK_SLACK_MINUTES
 
     @property
+    def is_newly_capped(self) -> bool:
+        """It was capped, or resumed with a cap, and has made no call since."""
+        process = self.row.process
+        if self.tally is None or process is None or self.cap.mode != "capped":
+            return False
+        main = self.tally.main  # its subagents go on while it waits for them
+        last_call = min(self.tally.last_call or 0, main.last if main else NEVER)
+        return last_call < max(process.started, getattr(self.cap, "since", None) or 0)
+
+    @property
     def is_quiet(self) -> bool:
-        """It has ended, has made no call for long, or has been resumed with a cap and made none since."""
-        row = self.row
-        if self.tally is None or row.state == "ended":
+        """It has ended, has made no call for long, or is idle under a new cap."""
+        if self.tally is None or self.row.state == "ended" or (self.row.state == "idle" and self.is_newly_capped):
             return True
         since = first_minute(self.now, self.limits.quiet_minutes * 60)
-        if row.process and row.state == "idle" and self.cap.mode == "capped":
-            if (self.tally.last_call or 0) < row.process.started:
-                return True
         return not any(series.between(since, self.this_minute)[0] for series in self.tally.spend.series)
 
 
@@ -144,8 +152,9 @@ def _context(evidence: Evidence) -> Alert | None:
         return None
     size = f"{words.tokens(context)} tokens of context"
     will_compact = evidence.cap.mode == "capped" and compacts_at and context >= compacts_at
-    if will_compact and row.state == "idle":
-        advice = f"Its cap compacts it at the next prompt, since it is past {words.tokens(compacts_at)}."
+    if will_compact and (row.state == "idle" or evidence.is_newly_capped):
+        when = "prompt" if row.state == "idle" else "call"
+        advice = f"Its cap compacts it at the next {when}, since it is past {words.tokens(compacts_at)}."
         return Finding("notice", (size,), ("contextTokens",)).alert("CTX", advice)
     if evidence.is_quiet:
         return None
@@ -157,8 +166,20 @@ def _context(evidence: Evidence) -> Alert | None:
     if cause := evidence.tally.cause:
         finding.evidence += (f"about {words.tokens(cause.tokens)} came from {words.clean(cause.source)}",)
     command = evidence.reader.compact_command
-    advice = f"Compact it now ({command}), or resume it with a cap" if command else "Resume it with a cap"
-    return finding.alert("CTX", advice, "resume", row.short_id)
+    advice, step = _capping(evidence)
+    if command:
+        advice = f"Compact it now ({command}), or {advice[0].lower()}{advice[1:]}"
+    return finding.alert("CTX", advice, step, row.short_id)
+
+
+def _capping(evidence: Evidence) -> tuple[str, Literal["cap", "resume"]]:
+    """A setting reaches only a running program that reads it again, and no setting beats a policy or a switch."""
+    cap = evidence.cap
+    is_in_reach = cap.compacts_at is not None and "managed" not in cap.obstacles
+    is_lower = cap.tokens is None or cap.tokens > suggested_cap(evidence.row.stats.context_window)
+    if evidence.reader.caps_in_place and evidence.row.process and is_in_reach and is_lower:
+        return "Cap it in place", "cap"
+    return "Resume it with a cap", "resume"
 
 
 def _no_cap(evidence: Evidence, context: Alert | None) -> Alert | None:
@@ -172,7 +193,7 @@ def _no_cap(evidence: Evidence, context: Alert | None) -> Alert | None:
     else:
         note = words.clean(cap.note) or "The context can grow until the window is full."
         clause = f"No autocompact cap. {note.removesuffix('.')}"
-    return Finding(level, (clause,)).alert("NOCAP", "Resume it with a cap", "resume", evidence.row.short_id)
+    return Finding(level, (clause,)).alert("NOCAP", *_capping(evidence), evidence.row.short_id)
 
 
 def _loop(evidence: Evidence) -> Alert | None:

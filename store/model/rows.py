@@ -239,6 +239,10 @@ class Budget(Value, frozen=True):
     full_at: float | None = None  # at the month's pace, if that overruns it
     host: str = ""
 
+    @property
+    def name(self) -> str:
+        return f"{self.project} {self.period}" if self.project else self.period
+
 
 class Folder(Value, frozen=True):
     harness: str

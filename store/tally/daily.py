@@ -56,7 +56,7 @@ class DailyRecipe(Recipe[Daily], frozen=True, kw_only=True):
     def make(self, family: Family, reader: Reader, prices: Prices) -> Daily:
         main, cells = family.main, _Cells(self)
         cost_of = prices.reported_cost if reader.reports_stored_cost else prices.cost
-        miss_tokens, compacts_at = self.miss_tokens, SUGGESTED_CAP - getattr(reader, "compaction_margin", 0)
+        miss_tokens, compacts_at = self.miss_tokens, SUGGESTED_CAP - reader.compaction_margin
         for thread in family.threads:
             cells.follow(thread if thread.branch or main is None else main)
             model, start, end = None, 0.0, 0.0

@@ -66,7 +66,8 @@ class DayView:
             *problems.access_problems(self._presences.failures, host),
             *problems.price_problems(self._board.unpriced, host),
         )
-        self._plans.update(self._readings.values(), intake.roots.places, now, live)
+        own = {Place(key[0], subject.root) for key, subject in self.subjects.items()} if only else None
+        self._plans.update(self._readings.values(), own or intake.roots.places, now, live)
         return Snapshot(
             now=now,
             live=live,

@@ -82,11 +82,7 @@ def _largest_steps(added: list[Addition]) -> tuple[ContextStep, ...]:
 
 def _cap_saving(family: Family, reader: Reader, window: int | None, start: float, prices: Prices) -> CapSaving | None:
     cap = suggested_cap(window)
-    changed = [
-        each
-        for thread in family.threads
-        for each in savings(thread, cap - getattr(reader, "compaction_margin", 0), prices)
-    ]
+    changed = [each for thread in family.threads for each in savings(thread, cap - reader.compaction_margin, prices)]
     recent = [(call, tokens, cost) for call, tokens, cost in changed if call.time >= start]
     tokens = sum([tokens for _, tokens, _ in recent])
     is_priced = any(prices.rates(call) for call, _, _ in recent)
