@@ -19,7 +19,6 @@ from usagetop.app.invocation import Invocation
 from usagetop.app.output import documents
 from usagetop.app.output.progress import progress_bar
 from usagetop.readers.io.repository import project_of
-from usagetop.readers.presence import SUGGESTED_CAP
 from usagetop.readers.registry import HARNESSES
 from usagetop.store.model.calendar import Calendar
 from usagetop.store.model.report import BY_TIME, Query, Report, ReportRow, Sums
@@ -151,7 +150,7 @@ def _document(report: Report, levels: Sequence[str], now: float, notes: list[str
         models=rows if levels == ("model",) else _records(report, ("model",)),
         totals=report.totals,
         previous=previous,
-        capSaving=saving and {"cap": SUGGESTED_CAP, "tokens": saving.amount, "costUsd": saving.cost_usd},
+        capSaving=saving and {"cap": report.suggested_cap, "tokens": saving.amount, "costUsd": saving.cost_usd},
         cacheMisses={"calls": misses.amount, "costUsd": misses.cost_usd},
     )
 

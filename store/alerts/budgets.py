@@ -72,4 +72,6 @@ def budget_alert(budget: Budget, now: float, limits: Thresholds) -> LimitAlert |
     since = words.clock(bounds_of(budget.period, now, Calendar())[0], "%Y-%m-%d")
     look = f"usagetop report --by project,model --since {since}"
     alert = finding.alert("BUDGET", f"Cut back, or raise it under [budgets]. To see where it went: {look}")
-    return worded(LimitAlert(**asdict(alert), host=budget.host, name=budget.name, project=project))
+    return worded(
+        LimitAlert(**asdict(alert), host=budget.host, name=budget.name, project=project, period=budget.period)
+    )

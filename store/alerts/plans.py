@@ -60,8 +60,17 @@ def plan_alert(limit: Limit, now: float, limits: Thresholds) -> LimitAlert | Non
         finding.evidence += (f"full at about {words.moment(limit.full_at, now)} at this pace",)
     reset = f"it resets at {words.moment(limit.resets_at, now)}" if limit.resets_at else "it resets"
     alert = finding.alert("PLAN", f"Pause what can wait until {reset}, or change to a smaller model.")
-    name = plan_name(limit)
-    return worded(LimitAlert(**asdict(alert), host=limit.host, name=name, harness=limit.harness, account=limit.account))
+    return worded(
+        LimitAlert(
+            **asdict(alert),
+            host=limit.host,
+            name=plan_name(limit),
+            harness=limit.harness,
+            account=limit.account,
+            plan=limit.name,
+            window_minutes=limit.window_minutes,
+        )
+    )
 
 
 def window_name(limit: Limit) -> str:

@@ -46,7 +46,7 @@ class Evidence(Struct, gc=False):
             return False
         main = self.tally.main  # its subagents go on while it waits for them
         last_call = min(self.tally.last_call or 0, main.last if main else NEVER)
-        return last_call < max(process.started, getattr(self.cap, "since", None) or 0)
+        return last_call < max(process.started, self.cap.since or 0)
 
     @property
     def is_quiet(self) -> bool:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
+from usagetop.readers.presence import SUGGESTED_CAP
 from usagetop.store.model.calendar import Calendar
 from usagetop.store.model.names import split_provider
 from usagetop.store.model.rows import DAY, Folder, Problem, Value
@@ -135,6 +136,7 @@ _GROUPINGS: dict[str, Grouping] = {
 
 
 class Report:
+    suggested_cap = SUGGESTED_CAP
     calendar: Calendar
     sessions: list[ReportedSession]
 

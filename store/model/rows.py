@@ -76,6 +76,9 @@ class LimitAlert(Alert, frozen=True, kw_only=True):
     project: str | None = None  # of a project's budget, as the settings name it
     harness: str | None = None
     account: str | None = None
+    plan: str | None = None  # these three say which `Limit` or `Budget` it is of
+    window_minutes: int | None = None
+    period: str | None = None
 
 
 def worded(alert: AnyAlert, resume: str | None = None, options: str = "") -> AnyAlert:
