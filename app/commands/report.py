@@ -21,7 +21,7 @@ from usagetop.app.output.progress import progress_bar
 from usagetop.readers.io.repository import project_of
 from usagetop.readers.registry import HARNESSES
 from usagetop.store.model.calendar import Calendar
-from usagetop.store.model.report import BY_TIME, Query, Report, ReportRow, Sums
+from usagetop.store.model.report import BY_TIME, Query, Report, ReportRow, Sums, Usage
 from usagetop.store.model.words import clock, iso
 from usagetop.store.store import Store
 
@@ -56,9 +56,18 @@ def run(invocation: Invocation) -> int:
 
 def _read(invocation: Invocation, query: Query, calendar: Calendar) -> Report:
     at = invocation.args.at
-    with closing(Store(invocation.options)) as store, progress_bar() as progress:
-        usage = store.usage(calendar, query, at, progress)
-    return Report(usage, query, calendar, at)
+
+    def own_usage() -> Usage:
+        with closing(Store(invocation.options)) as store, progress_bar() as progress:
+            return store.usage(calendar, query, at, progress)
+
+    if not invocation.args.host and "host" not in query.levels:
+        return Report(own_usage(), query, calendar, at)
+
+    from usagetop.app.hosts.reports import HostReports
+
+    with closing(HostReports(invocation, query, calendar.zone)) as hosts:
+        return Report(hosts.merged(own_usage()), query, calendar, at)
 
 
 def _query(args: Namespace, calendar: Calendar, now: float) -> Query:

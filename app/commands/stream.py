@@ -16,19 +16,20 @@ from msgspec.structs import replace
 from usagetop.app import VERSION
 from usagetop.app.hosts import messages
 from usagetop.app.hosts.differ import Differ, as_sent
+from usagetop.app.hosts.reporting import Reporting
 from usagetop.app.invocation import Invocation
 from usagetop.store.live.loop import LiveStore, Subscriber
 from usagetop.store.model.detail import Detail
 from usagetop.store.model.rows import Snapshot
 
 _MAX_REQUEST_BYTES = 1 << 16
+_FIRST_REQUEST_SECONDS = 0.1  # a viewer's is as a rule there before we start
 
 
 def run(invocation: Invocation) -> int:
     gc.enable()
     stream = _Stream(invocation)
     threading.Thread(target=stream.take_requests, daemon=True).start()
-    stream.store.start()
     try:
         for message in stream.outgoing():
             sys.stdout.buffer.write(messages.encode(message))
@@ -44,7 +45,8 @@ class _Stream:
     def __init__(self, invocation: Invocation) -> None:
         options, at = replace(invocation.options, charts=True), invocation.args.at
         self.store = LiveStore(options, Subscriber(self._take_snapshot, self._take_detail, self._end), at)
-        self._host = options.host
+        self._options = invocation.options
+        self._reporting: Reporting | None = None
         self._request = messages.Request(at)
         self._snapshots: dict[bool, Snapshot] = {}  # by `live`
         self._details: deque[Detail] = deque(maxlen=1)
@@ -54,6 +56,9 @@ class _Stream:
         self._is_opened = False
 
     def outgoing(self) -> Iterator[messages.Message]:
+        self._woken.wait(_FIRST_REQUEST_SECONDS)
+        if self._request.report is None:
+            self.store.start()
         beat = time.monotonic() + messages.HEARTBEAT_SECONDS
         while not self._endings:
             self._woken.wait(max(0, beat - time.monotonic()))
@@ -62,7 +67,7 @@ class _Stream:
                 yield message
                 beat = time.monotonic() + messages.HEARTBEAT_SECONDS
             if time.monotonic() >= beat:
-                yield messages.Heartbeat(time.time(), round(self.store.stalled_seconds(), 1))
+                yield messages.Heartbeat(time.time(), round((self._reporting or self.store).stalled_seconds(), 1))
                 beat = time.monotonic() + messages.HEARTBEAT_SECONDS
         if failure := self._endings[0]:
             raise failure
@@ -74,13 +79,20 @@ class _Stream:
                 with suppress(ValueError, RecursionError):
                     self._request = request = msgspec.json.decode(line, type=messages.Request)
                     self.store.travel(request.at)
-                    self.store.follow((self._host, *request.follow) if request.follow else None)
+                    self.store.follow((self._options.host, *request.follow) if request.follow else None)
                     self._woken.set()
                     has_viewer = True
         if has_viewer:  # with no input at all, as under a script, it goes on until its output is closed
             self._end(None)
+        self._woken.set()
 
     def _news(self, request: messages.Request) -> Iterator[messages.Message]:
+        if request.report:
+            if self._reporting is None:
+                self.store.stop()
+                self._reporting = Reporting(self._options, request.report, self._woken.set, self._end)
+            yield from self._reporting.news()
+            return
         wanted, live = self._snapshots.get(request.at is None), self._snapshots.get(True)
         if wanted and wanted.at == request.at:
             yield from map(self._stamped, self._asked_for.changes(wanted, request.private))
@@ -97,7 +109,7 @@ class _Stream:
         if self._is_opened:
             return messages.Changes(replace(changes.snapshot, folders=()), changes.removed, time.time())
         self._is_opened = True
-        return messages.Whole(messages.SCHEMA, VERSION, time.time(), changes.snapshot, keeps_flags=True)
+        return messages.Whole(messages.SCHEMA, VERSION, time.time(), changes.snapshot, keeps_flags=True, reports=True)
 
     def _take_snapshot(self, snapshot: Snapshot) -> None:
         self._snapshots[snapshot.live] = snapshot

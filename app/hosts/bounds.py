@@ -10,6 +10,8 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import astuple, replace
 
+from usagetop.store.model.rows import Problem
+
 S = TypeVar("S", bound=Struct)
 
 LAST_MOMENT = 3e10  # in the year 2920, which every system can write as a date
@@ -18,9 +20,15 @@ _BY_TYPE: dict[type, tuple[float, float]] = {float: (0, LAST_MOMENT), int: (0, 1
 _BY_FIELD: dict[str, tuple[float, float]] = {
     "cache_hit_rate": (0, 1),
     "context_window": (1, 1e15),
+    "day": (719_163, 1_100_000),  # an ordinal, from 1970 on
     "depth": (0, 1000),
+    "excess": (0, 1e300),
     "growth": (-1e15, 1e15),
+    "limit_usd": (1e-300, 1e300),
+    "miss_cost": (-LAST_MOMENT, LAST_MOMENT),
     "progress": (0, 1),
+    "saved_cost": (-LAST_MOMENT, LAST_MOMENT),
+    "saved_tokens": (-1e15, 1e15),
     "used_percent": (0, 10_000),
     "window_minutes": (0, 10_000_000),
 }
@@ -48,13 +56,18 @@ def within_bounds(value: S, faults: set[str]) -> S:
     return replace(value, **changes) if changes else value
 
 
+def absurdities(faults: set[str], host: str) -> list[Problem]:
+    message = f"Numbers that cannot be right are left out: {', '.join(sorted(faults))}."
+    return [Problem(message, f"Look at `usagetop doctor` and the clock on {host}.")] if faults else []
+
+
 def _checked(entry: Any, name: str, faults: set[str]) -> Any:
     kind = type(entry)
     if kind in _BY_TYPE:
         lowest, highest = _BY_FIELD.get(name) or _BY_TYPE[kind]
         if not lowest <= entry <= highest:
             raise AbsurdError(name)
-    elif kind is tuple:
+    elif kind is tuple or kind is list:
         kept = []
         for part in entry:
             try:
@@ -62,7 +75,7 @@ def _checked(entry: Any, name: str, faults: set[str]) -> Any:
             except AbsurdError:
                 if not isinstance(part, Struct):
                     raise
-        return tuple(kept)
+        return kind(kept)
     elif isinstance(entry, Struct):
         return within_bounds(entry, faults)
     return entry

@@ -4,18 +4,23 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterator
+from datetime import date
 from io import BufferedReader
 
+from msgspec.structs import replace
+
 from usagetop.app.hosts import messages
-from usagetop.app.hosts.bounds import AbsurdError
+from usagetop.app.hosts.bounds import AbsurdError, absurdities, within_bounds
 from usagetop.app.hosts.clock import HostClock
 from usagetop.app.hosts.messages import IncompatibleError
 from usagetop.app.hosts.mirror import Mirror, Remote
 from usagetop.store.model.detail import Detail
+from usagetop.store.model.report import ReportedSession, Usage
 from usagetop.store.model.rows import Snapshot
 
 _MAX_STRAY_LINES = 2000
 _BLOCK_BYTES = 64 << 10
+_FIRST_DAY, _LAST_DAY = date(1970, 1, 1), date(2900, 1, 1)
 _QUIET_SECONDS = 65  # a live snapshot is due every minute
 
 
@@ -41,6 +46,8 @@ class Connection:
         self._clock = HostClock(time.time())
         self._asked_for: Mirror | None = None
         self._present: Mirror | None = None
+        self._sessions: list[ReportedSession] = []
+        self._absurd: set[str] = set()
         self._strays = 0
         self._news_due = time.monotonic()
 
@@ -53,8 +60,10 @@ class Connection:
             raise IncompatibleError("what it sends is not usagetop's stream; check remote_command")
         return message
 
-    def take(self, message: messages.Message) -> Snapshot | Detail | None:
+    def take(self, message: messages.Message) -> Snapshot | Detail | Usage | None:
         """What is new with it, if anything."""
+        if isinstance(message, messages.Used):
+            return self._take_usage(message)
         skew = self._clock.skew
         if not isinstance(message, messages.Drilled) and message.clock is not None:
             self._clock.read(message.clock, time.time())
@@ -69,6 +78,23 @@ class Connection:
             return self._take_rows(message)
         except AbsurdError as error:
             raise IncompatibleError(f"its stream has a number that cannot be right ({error})") from None
+
+    def _take_usage(self, message: messages.Used) -> Usage | None:
+        for session in message.usage.sessions:
+            faults: set[str] = set()
+            session = within_bounds(session, faults)
+            self._sessions.append(replace(session, complete=False) if faults else session)
+            self._absurd |= faults
+        if not message.is_last:
+            return None
+        usage = message.usage
+        return replace(
+            usage,
+            sessions=self._sessions,
+            problems=(*absurdities(self._absurd, self._remote.name), *usage.problems),
+            records_begin=usage.records_begin and min(max(usage.records_begin, _FIRST_DAY), _LAST_DAY),
+            complete=usage.complete and not self._absurd,
+        )
 
     def _take_rows(self, message: messages.Whole | messages.Changes) -> Snapshot | None:
         if isinstance(message, messages.Whole):

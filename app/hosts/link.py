@@ -20,6 +20,7 @@ from usagetop.app.hosts.mirror import Remote
 from usagetop.app.hosts.ssh import ssh_argv
 from usagetop.readers.io.files import explain
 from usagetop.store.model.detail import Detail
+from usagetop.store.model.report import Usage
 from usagetop.store.model.rows import Host, Snapshot
 from usagetop.store.model.words import printable
 
@@ -37,6 +38,7 @@ class Link:
         self.host = Host(remote.name, "connecting")
         self.is_stalled = False  # it is lost though it answers
         self.request = messages.Request()
+        self.usage: Usage | None = None  # its answer, if a report was asked for
         self._newest: dict[bool, Snapshot] = {}  # by `live`, as the host sent them
         self._shown: dict[bool, Snapshot] = {}  # the same, but stale while it is lost
         self._remote = remote
@@ -129,9 +131,14 @@ class Link:
             if (message := connection.decode(line)) is None:
                 continue
             self._hear()
+            if self.request.report and isinstance(message, messages.Whole) and not message.reports:
+                raise messages.IncompatibleError(f"its usagetop {message.version[:20]} sends no reports; upgrade it")
             news = connection.take(message)
             if isinstance(news, Detail):
                 self._on_detail(news)
+            elif isinstance(news, Usage):
+                self.usage = news
+                self._on_change()
             elif news:
                 self._show(news)
             self._mind_stall(connection.stalled)

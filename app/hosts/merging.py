@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import TypeVar
 
 from msgspec.structs import replace
 
 from usagetop.app.hosts.sharing import Sharing
-from usagetop.store.model.rows import Limit, Problem, ProjectAlert, Row, Snapshot, worst_first
+from usagetop.store.model.rows import RANK, Budget, Limit, LimitAlert, Problem, ProjectAlert, Row, Snapshot, worst_first
 
 T = TypeVar("T")
 
@@ -18,20 +18,17 @@ def merge(local: Snapshot, fresh: Sequence[Snapshot], stale: Sequence[Snapshot],
     """Of the hosts that are out of reach, only the rows and the alerts stay."""
     current = [local, *fresh]
     rows = sharing.distinct(row for each in (*current, *stale) for row in each.rows)
-    own = {problem.host for problem in local.problems}
-    problems = _problems([problem for each in current for problem in each.problems], sharing)
+    problems = [problem for each in current for problem in each.problems]
     return replace(
         local,
         rows=tuple(sorted(rows, key=worst_first)),
         alerts=_alerts([alert for each in (*current, *stale) for alert in each.alerts], rows, sharing),
-        problems=tuple(problem if problem.host in own else named(problem) for problem in problems),
+        problems=distinct_problems(problems, {problem.host for problem in local.problems}, sharing),
         limits=_limits([limit for each in current for limit in each.limits], sharing),
         burn=_burn(current, sharing),
+        budgets=_budgets([budget for each in current for budget in each.budgets], sharing),
+        limit_alerts=_limit_alerts([alert for each in (*current, *stale) for alert in each.limit_alerts], sharing),
     )
-
-
-def named(problem: Problem) -> Problem:
-    return replace(problem, message=f"{problem.host}: {problem.message}")
 
 
 def _once(values: Sequence[T], best_first: Iterable[T], is_same: Callable[[T, T], bool]) -> tuple[T, ...]:
@@ -46,11 +43,8 @@ def _once(values: Sequence[T], best_first: Iterable[T], is_same: Callable[[T, T]
 
 def _alerts(alerts: list[ProjectAlert], rows: list[Row], sharing: Sharing) -> tuple[ProjectAlert, ...]:
     def is_same(one: ProjectAlert, other: ProjectAlert) -> bool:
-        if (one.badge, one.project) != (other.badge, other.project):
-            return False
-        if one.badge == "BURN":
-            return sharing.share(one.host, other.host, project=one.project)
-        return one.message == other.message and sharing.share(one.host, other.host)
+        is_alike = (one.badge, one.project) == (other.badge, other.project)
+        return is_alike and sharing.share(one.host, other.host, project=one.project)
 
     if not alerts:
         return ()
@@ -68,8 +62,23 @@ def _limits(limits: list[Limit], sharing: Sharing) -> tuple[Limit, ...]:
     return _once(limits, sorted(limits, key=lambda limit: -limit.read_at), is_same)
 
 
-def _problems(problems: list[Problem], sharing: Sharing) -> list[Problem]:
-    """A session's problems are taken from the host whose row is shown, if that host has any."""
+def _budgets(budgets: list[Budget], sharing: Sharing) -> tuple[Budget, ...]:
+    def is_same(one: Budget, other: Budget) -> bool:
+        is_alike = (one.period, one.project, one.limit_usd) == (other.period, other.project, other.limit_usd)
+        return is_alike and sharing.share(one.host, other.host)
+
+    return _once(budgets, sorted(budgets, key=lambda budget: -budget.spent_usd), is_same)
+
+
+def _limit_alerts(alerts: list[LimitAlert], sharing: Sharing) -> tuple[LimitAlert, ...]:
+    def is_same(one: LimitAlert, other: LimitAlert) -> bool:
+        return (one.badge, one.name) == (other.badge, other.name) and sharing.share(one.host, other.host, one.harness)
+
+    return _once(alerts, sorted(alerts, key=lambda alert: -RANK[alert.level]), is_same)
+
+
+def distinct_problems(problems: list[Problem], local: Collection[str | None], sharing: Sharing) -> tuple[Problem, ...]:
+    """Those of other hosts name them. A session's are taken from the host that stands for it, if that has any."""
     told = {(problem.host, problem.harness, problem.session) for problem in problems}
     tellers: dict[tuple[str, str | None], list[str | None]] = {}
     kept = []
@@ -80,8 +89,9 @@ def _problems(problems: list[Problem], sharing: Sharing) -> list[Problem]:
         earlier = tellers.setdefault((problem.message, problem.path), [])
         if not any(sharing.share(problem.host, host, problem.harness) for host in earlier):
             earlier.append(problem.host)
-            kept.append(problem)
-    return kept
+            named = replace(problem, message=f"{problem.host}: {problem.message}")
+            kept.append(problem if problem.host in local else named)
+    return tuple(kept)
 
 
 def _burn(snapshots: Sequence[Snapshot], sharing: Sharing) -> tuple[float, ...]:

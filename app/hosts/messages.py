@@ -8,7 +8,9 @@ import msgspec
 
 from usagetop.app import VERSION
 from usagetop.app.hosts.bounds import LAST_MOMENT
+from usagetop.app.hosts.zone import Offset
 from usagetop.store.model.detail import Detail
+from usagetop.store.model.report import Query, Usage
 from usagetop.store.model.rows import Snapshot, Value
 from usagetop.store.model.words import printable
 
@@ -26,6 +28,7 @@ class Whole(Value, frozen=True, tag="snapshot"):
     clock: Seconds  # when it was sent
     snapshot: Snapshot
     keeps_flags: bool = False  # whether its resume commands have their sessions' own flags
+    reports: bool = False  # whether it answers a `ReportRequest`
 
 
 class Changes(Value, frozen=True, tag="changes"):
@@ -47,6 +50,21 @@ class Drilled(Value, frozen=True, tag="detail"):
     detail: Detail
 
 
+class Used(Value, frozen=True, tag="usage"):
+    """A part of the answer to a `ReportRequest`. The last also holds all that is not a session."""
+
+    schema: int
+    version: str
+    usage: Usage
+    is_last: bool
+
+
+class ReportRequest(Value, frozen=True):
+    query: Query
+    at: Seconds | None
+    offsets: tuple[Offset, ...]  # of the viewer's time zone
+
+
 class Request(Value, frozen=True):
     """From the viewer: all that it wants from now on."""
 
@@ -54,6 +72,7 @@ class Request(Value, frozen=True):
     follow: tuple[str, str] | None = None
     present: bool = False  # the `Present` messages
     private: bool = False  # the rows' `private_resume`
+    report: ReportRequest | None = None  # in place of all else
 
 
 class _Envelope(msgspec.Struct):
@@ -62,8 +81,8 @@ class _Envelope(msgspec.Struct):
     version: Any = "?"
 
 
-Message = Whole | Changes | Present | Heartbeat | Drilled
-_TYPES = ("snapshot", "changes", "present", "heartbeat", "detail")
+Message = Whole | Changes | Present | Heartbeat | Drilled | Used
+_TYPES = ("snapshot", "changes", "present", "heartbeat", "detail", "usage")
 _decoder: msgspec.json.Decoder[Message] = msgspec.json.Decoder(Message)
 
 

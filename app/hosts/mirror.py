@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from usagetop.app.hosts.bounds import LAST_MOMENT, within_bounds
+from usagetop.app.hosts.bounds import LAST_MOMENT, absurdities, within_bounds
 from usagetop.readers.shells import command_line
 from usagetop.store.model.detail import Detail
 from usagetop.store.model.rows import BURN_SLOTS, AnyAlert, Problem, Row, Snapshot, worded
@@ -66,6 +66,8 @@ class Mirror:
             limits=tuple(replace(self._shifted(limit, "read_at", "full_at"), host=name) for limit in theirs.limits),
             burn=theirs.burn if len(theirs.burn) == BURN_SLOTS else (),
             progress=theirs.progress,
+            budgets=tuple(replace(self._shifted(budget, "full_at"), host=name) for budget in theirs.budgets),
+            limit_alerts=tuple(replace(alert, host=name) for alert in theirs.limit_alerts),
         )
 
     def detail(self, theirs: Detail) -> Detail:
@@ -95,11 +97,7 @@ class Mirror:
         return value
 
     def _absurdities(self) -> list[Problem]:
-        if not self._absurd:
-            return []
-        names = ", ".join(sorted(set().union(*self._absurd.values())))
-        message = f"Numbers that cannot be right are left out: {names}."
-        return [Problem(message, f"Look at `usagetop doctor` and the clock on {self._remote.name}.")]
+        return absurdities(set().union(*self._absurd.values()), self._remote.name)
 
     def _adopted(self, row: Row) -> Row:
         remote = self._remote

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import queue
+import re
 import threading
 import time
 from collections.abc import Callable
@@ -33,14 +34,7 @@ class Remotes:
         self._at: float | None = invocation.args.at
         self._details: queue.SimpleQueue[Detail] = queue.SimpleQueue()
         self._sharing = {True: Sharing(), False: Sharing()}  # by `live`
-        ssh = words_of(invocation.settings.ssh_command)
-        options = "".join(f" --harness {name}" for name in invocation.options.harnesses)
-        self._links: list[Link] = []
-        for host in invocation.hosts:
-            program = host.remote_command or "usagetop"
-            command = program if "stream" in program.split() else f"{program} stream"
-            remote = Remote(host.name, ssh, program.partition(" stream")[0])
-            self._links.append(Link(remote, command + options, self.changed.set, on_detail or self._details.put))
+        self._links = links_to(invocation, self.changed.set, on_detail or self._details.put)
 
     def start(self) -> None:
         self.ask(self._at, None)
@@ -87,7 +81,7 @@ class Remotes:
         fresh = [snapshot for host, snapshot in views if snapshot and host.state != "lost"]
         stale = [snapshot for host, snapshot in views if snapshot and host.state == "lost"]
         missing = [
-            left_out(host, STALL_FIX if link.is_stalled else "")
+            left_out(link)
             for link, (host, _) in zip(self._links, views, strict=True)
             if host.state == "lost" or (host.state != "up" and not self._reconnect)
         ]
@@ -105,9 +99,24 @@ class Remotes:
         return Host(host.name, "connecting") if is_awaited and host.state != "lost" else host, snapshot
 
 
-def left_out(host: Host, fix: str = "") -> Problem:
+def links_to(
+    invocation: Invocation, on_change: Callable[[], None], on_detail: Callable[[Detail], None] = lambda _: None
+) -> list[Link]:
+    ssh = words_of(invocation.settings.ssh_command)
+    options = "".join(f" --harness {name}" for name in invocation.options.harnesses)
+    links = []
+    for host in invocation.hosts:
+        given = host.remote_command or "usagetop"
+        command = given if "stream" in given.split() else f"{given} stream"
+        remote = Remote(host.name, ssh, program=re.sub(r"\sstream(?!\S)", "", command))
+        links.append(Link(remote, command + options, on_change, on_detail))
+    return links
+
+
+def left_out(link: Link) -> Problem:
+    host = link.host
     return Problem(
         f"{host.name} is left out: {host.reason or 'it had not answered by the deadline'}.",
-        fix or f"Check that `ssh {host.name} usagetop --version` works without a prompt.",
+        STALL_FIX if link.is_stalled else f"Check that `ssh {host.name} usagetop --version` works without a prompt.",
         host=host.name,
     )

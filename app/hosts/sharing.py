@@ -44,10 +44,13 @@ class Sharing:
                 row = _best(same, owners.get(session))
                 kept.append(row)
                 if len(same) > 1:
-                    hosts = frozenset(each.host for each in same)
-                    self._owners[session] = row.host
-                    self._common.update(_Common(hosts, each.harness, each.project or each.cwd) for each in same)
+                    self.note(row.harness, row.id, row.project or row.cwd, row.host, [each.host for each in same])
         return kept
+
+    def note(self, harness: str, session: str, project: str | None, owner: str, hosts: Iterable[str]) -> None:
+        """These hosts all have the session."""
+        self._owners[harness, session] = owner
+        self._common.add(_Common(frozenset(hosts), harness, project))
 
     def owner(self, harness: str | None, session: str | None) -> str | None:
         """None unless several hosts have the session."""

@@ -47,6 +47,7 @@ _kernel.GetFileInformationByHandleEx.argtypes = (wintypes.HANDLE, ctypes.c_int, 
 
 def open_to_read(path: str) -> int:
     """While Python's own `open` holds a file, its harness can neither rename nor delete it."""
+    sys.audit("open", path, None, os.O_RDONLY)  # as `os.open` does
     return _open(path, _GENERIC_READ)
 
 

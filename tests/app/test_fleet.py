@@ -37,15 +37,17 @@ def far(tmp_path):
 def test_a_home_that_three_hosts_share_counts_once(home, far):
     for _ in range(4):
         home.claude().call(1, out=320_000)
-    home.codex().call(4000).limits(10, 20)
+    home.codex().call(4000).limits(95, 20)
+    home.configure(budget := "[budgets]\nday = 1")
     with home.claude().call(5).path.open("a") as damaged:
         damaged.write('{"type":"assistant","message":{"usage":\n')
     alone = home.json()
     far.claude(cwd="/home/dev/own").call(7)
-    pretend(home, one=reading(home), two=reading(home, far))
+    pretend(home, budget, one=reading(home), two=reading(home, far))
     together = home.json()
     assert sorted(row["host"] for row in together["sessions"]) == sorted([os.uname().nodename] * 6 + ["two"])
-    for part in ("alerts", "limits", "problems"):
+    assert {alert["badge"] for alert in together["alerts"]} == {"BURN", "PLAN", "BUDGET"}
+    for part in ("alerts", "limits", "budgets", "problems"):
         assert len(together[part]) == len(alone[part]) > 0, part
 
 

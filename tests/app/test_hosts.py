@@ -41,6 +41,8 @@ def test_two_homes_are_two_hosts_with_exact_figures(home, hosts):
     assert home.run("--once").stdout.split()[:3] == ["ALERTS", "SESSION", "HOST"]
     assert home.stats(remote, "--at", "2h")["tokens24h"] == 5
     assert len(home.json("--host", "build2")["sessions"]) == 2
+    by_host = home.json("report", "--by", "host", "--host", "build1", "--host", "build2")["rows"]
+    assert {row["key"]: row["tokens"] for row in by_host} == figures
     far = home.json("info", "far away")
     assert ([agent["description"] for agent in far["subagents"]], len(far["calls"])) == (["Helper"], 3)
     assert shlex.split(far["resumeCommand"])[:-1] == [*hosts.ssh, "-t", "build1"]

@@ -41,6 +41,14 @@ def test_a_closed_pipe_is_no_failure(home, arguments, code):
     assert (done.returncode, done.stderr) == (code, b"")
 
 
+@pytest.mark.parametrize("arguments", [[], ["--once"], ["report"]])
+def test_the_null_device_is_no_terminal(home, arguments):
+    home.claude().call()
+    nowhere = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL}
+    done = subprocess.run([USAGETOP, *arguments], **nowhere, stderr=subprocess.PIPE, timeout=120)
+    assert (done.returncode, done.stderr) == (0, b"")
+
+
 @linux_only
 def test_children_can_be_waited_for_though_the_parent_ignored_them(home):
     for _ in range(600):

@@ -21,7 +21,7 @@ def generate(folder, size):
     return json.loads((folder / "expected.json").read_text())
 
 
-@pytest.mark.parametrize("folder", ["cases", "cases-field"])
+@pytest.mark.parametrize("folder", ["cases", "cases-field", "cases-more"])
 def test_every_case_is_exact(folder):
     cases = sorted(path.parent for path in (SHARED / folder).glob("*/expected.json"))
     assert cases
