@@ -43,14 +43,9 @@ class Root(NamedTuple):
     home: str
 
 
-class Entry(NamedTuple):
-    """One source in the archive."""
-
-    id: int
-    path: str  # empty for what a file held before it lost some of its records
-    session: str
-    mark: int
-    last: float
+# One source in the archive: its id, path, session, mark and last time. A report goes over tens of thousands of them.
+# The path is empty for what a file held before it lost some of its records.
+Entry = tuple[int, str, str, int, float]
 
 
 class Reach(NamedTuple):
@@ -75,11 +70,9 @@ class Archive:
         return roots
 
     def entries(self, root: int, since: float) -> list[Entry]:
-        query = "SELECT id, path, session, mark, last FROM sources WHERE root = ? AND last >= ?"
-        return list(map(Entry._make, self._select(query, root, since)))
-
-    def marks(self, root: int, since: float) -> dict[str, int]:
-        return dict(self._select("SELECT path, mark FROM sources WHERE root = ? AND last >= ?", root, since))
+        by_root = "root" if since > 0 else "+root"  # for all of them, the index is a detour
+        query = f"SELECT id, path, session, mark, last FROM sources WHERE {by_root} = ? AND last >= ?"
+        return self._select(query, root, since)
 
     def mark_of(self, name: str, path: str) -> int | None:
         rows = self._select(

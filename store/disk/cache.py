@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from zlib import crc32
@@ -65,18 +65,13 @@ class Cache:
         if self._database is None or len(found) == len(keys):
             return found
         wanted = {as_bytes(key): key for key in keys if key not in found}
-        names, version = list(wanted), code_version()
-        for start in range(0, len(names), _BATCH):
-            batch = names[start : start + _BATCH]
-            query = f"SELECT key, checksum, value FROM items WHERE key IN ({','.join('?' * len(batch))})"
-            try:
-                rows = self._database.execute(query, batch).fetchall()
-            except sqlite3.Error as error:
-                self._recover(error)
-                break
-            for name, checksum, value in rows:
+        version = code_version()
+        try:
+            for name, checksum, value in _select(self._database, list(wanted)):
                 if name in wanted and type(value) is bytes and checksum == crc32(value, crc32(name, version)):
                     found[wanted[name]] = value
+        except sqlite3.Error as error:
+            self._recover(error)
         return found
 
     def __setitem__(self, key: str, value: bytes) -> None:
@@ -166,6 +161,21 @@ class Cache:
         for suffix in SIDE_FILES:
             with suppress(OSError):
                 os.remove(f"{self.path}{suffix}")
+
+
+def _select(database: sqlite3.Connection, names: list[bytes]) -> Iterable[tuple[bytes, int, bytes]]:
+    """May give others too."""
+    query = "SELECT key, checksum, value FROM items WHERE key"
+    if len(names) > 2 * _BATCH:  # a run of neighbours is read in under half the time
+        bounds, most = (min(names), max(names)), len(names) * 3 // 2
+        counting = "SELECT count(*) FROM (SELECT 1 FROM items WHERE key BETWEEN ? AND ? LIMIT ?)"
+        if database.execute(counting, (*bounds, most)).fetchone()[0] < most:
+            return database.execute(f"{query} BETWEEN ? AND ?", bounds)
+    rows = []
+    for start in range(0, len(names), _BATCH):
+        batch = names[start : start + _BATCH]
+        rows += database.execute(f"{query} IN ({','.join('?' * len(batch))})", batch).fetchall()
+    return rows
 
 
 def _connect(path: str) -> sqlite3.Connection:

@@ -80,10 +80,12 @@ def deposit_of(
 class Archiving:
     def __init__(self, archive: Archive, roots: Roots, ledgers: Ledgers, is_on_disk: Callable[[str], bool]) -> None:
         self.archive = archive
+        self.is_listing_stale = False  # something was stored since
         self._roots = roots
         self._ledgers = ledgers
         self._is_on_disk = is_on_disk
         self._marks: dict[str, int] = {}
+        self._listing: list[tuple[Root, list[Entry]]] = []
         self._listed_since = float("inf")
         self._waiting: dict[str, Deposit] = {}
         self._waiting_bytes = 0
@@ -100,9 +102,11 @@ class Archiving:
 
     def list_from(self, since: float) -> None:
         """Learn what the archive has, now that another usagetop may have changed it."""
-        self._marks, self._listed_since = {}, since
-        for root in self.shown_roots():
-            self._marks |= self.archive.marks(root.id, since)
+        self._marks, self._listed_since, self.is_listing_stale = {}, since, False
+        self._listing = [(root, self.archive.entries(root.id, since)) for root in self.shown_roots()]
+        for _, entries in self._listing:
+            self._marks.update([(path, mark) for _, path, _, mark, _ in entries])
+        self._marks.update({path: deposit.mark for path, deposit in self._waiting.items()})
 
     def lacks(self, source: Source) -> bool:
         header = self._ledgers.headers.get(source.path)
@@ -111,9 +115,6 @@ class Archiving:
         if source.path not in self._marks and (header.last or 0) < self._listed_since:
             return self.archive.mark_of(lasting_name(source), source.path) != header.mark
         return True
-
-    def has(self, path: str) -> bool:
-        return path in self._marks
 
     def deposit(self, source: Source, reading: Reading) -> None:
         has_volumes = bool(self._ledgers.open(source, reading).volumes)
@@ -127,32 +128,34 @@ class Archiving:
         if self._waiting_bytes > _BATCH_BYTES:
             self.save()
 
-    def save(self) -> bool:
-        """True if something was stored. What could not be is tried again the next time."""
+    def save(self) -> None:
+        """What cannot be stored is tried again the next time."""
         if not self._waiting:
-            return False
+            return
         self._waiting_bytes = 0
         deposits = [(each, self._home_of(Place(each.harness, each.root))) for each in self._waiting.values()]
         if self.archive.add(deposits, self._is_on_disk):
             self._waiting = {}
-        return not self._waiting
+            self.is_listing_stale = True
 
     def missing_sources(self, is_missing: Callable[[str], bool]) -> dict[str, Source]:
         """One for each session that has entries whose files are gone or cannot be read."""
-        if not any(map(is_missing, self._marks)):
-            return {}
-        found = {}
-        for root in self.shown_roots():
-            sessions: dict[str, list[Entry]] = {}
-            for entry in self.archive.entries(root.id, self._listed_since):
-                if is_missing(entry.path):
-                    sessions.setdefault(entry.session, []).append(entry)
+        found: dict[str, Source] = {}
+        for root, entries in self._listing:
+            sessions: dict[str, Source] = {}
             prefix = f"{self.archive.path}#{root.harness}/{root.root}/"
-            for session, entries in sessions.items():
-                ids, last = [entry.id for entry in entries], max([entry.last for entry in entries])
-                signature = sum([entry.mark for entry in entries]) % 2**62, sum(ids)
-                path, size = prefix + session, len(entries) * _BYTES_AN_ENTRY
-                found[path] = Source(path, root.harness, root.root, session, last, size, signature, extra=Archived(ids))
+            for entry, path, session, mark, last in entries:
+                if not is_missing(path):
+                    continue
+                source = sessions.get(session)
+                if source is None:
+                    source = Source(
+                        prefix + session, root.harness, root.root, session, last, 0, (0,), extra=Archived([])
+                    )
+                    sessions[session] = found[source.path] = source
+                source.extra.entries.append(entry)
+                source.mtime, source.size = max(source.mtime, last), source.size + _BYTES_AN_ENTRY
+                source.signature = ((source.signature[0] + mark + entry) % 2**62,)
         return found
 
     def ledgers_of(self, source: Source) -> list[Ledger]:
@@ -170,7 +173,10 @@ class Archiving:
         own = [ledger.thread for ledger in ledgers if ledger.thread.id == source.thread]
         threads = [thread for ledger in ledgers for thread in ledger.threads]
         first = min(own, key=lambda thread: thread.times[:1], default=Thread(source.thread))
-        below = {name for each in ledgers for name in (each.thread.id, *each.children, *each.absorbed)}
+        # A thread that names its session has children that do, so they need nobody's claim.
+        below = {name for each in ledgers for name in (*each.children, *each.absorbed)}
+        below |= {each.thread.id for each in ledgers}
+        below -= {each.thread.id for each in ledgers if each.session}
         together = Ledger(
             thread=first,
             others={str(number): thread for number, thread in enumerate(threads) if thread is not first},
@@ -179,7 +185,7 @@ class Archiving:
             damage=next((ledger.damage for ledger in ledgers if ledger.damage), ""),
             failure=next((ledger.failure for ledger in ledgers if ledger.failure), ""),
         )
-        return header_of(source, together)
+        return header_of(source, together, with_keys=False)
 
     def _home_of(self, place: Place) -> str:
         """Only a root inside a home is that home's."""

@@ -25,8 +25,9 @@ class Header(Struct, array_like=True, omit_defaults=True, gc=False):
     above: str | None  # its session, or else its parent
     first: float | None
     last: float | None
-    keys: bytes  # a digest of each call's key
-    openings: bytes  # the same for the first call, and the first after each compaction: where a fork's copies begin
+    calls: int
+    openings: bytes  # digests of its first call's key and the first after each compaction: where a fork's copies begin
+    keys: bytes = b""  # digests of all its calls' keys, where growth is checked against them
     lean: bool = False
     below: tuple[str, ...] = ()  # threads that belong to it, wherever their records are
     backlog: bool = False
@@ -56,19 +57,22 @@ def may_hold_any(joined: bytes, keys: Sequence[str]) -> bool:
     return False
 
 
-def header_of(source: Source, ledger: Ledger, earlier: Header | None = None, new_keys: Sequence[str] = ()) -> Header:
+def header_of(
+    source: Source, ledger: Ledger, with_keys: bool, earlier: Header | None = None, new_keys: Sequence[str] = ()
+) -> Header:
     """With `earlier`, the ledger has only gained `new_keys` since then, and may lack its older calls."""
     thread, threads = ledger.thread, ledger.threads
     is_main = thread.role == "main"
     if earlier:
-        keys = earlier.keys + digests(new_keys)
+        calls, keys = earlier.calls + len(new_keys), earlier.keys + digests(new_keys)
         own_keys: Iterable[str] = [key for key in new_keys if key in thread.calls]
     else:
-        keys = b"".join([digests(each.calls) for each in threads])
+        calls = sum([len(each.calls) for each in threads])
+        keys = b"".join([digests(each.calls) for each in threads]) if with_keys else b""
         own_keys = thread.calls
     openings = digests([key for key in own_keys if not thread.calls[key].expects_cache]) if is_main else b""
     last = max([max(each.times) for each in threads if each.times], default=None)
-    extent = len(keys), len(thread.times), last, ledger.lean, ledger.backlog, ledger.failure
+    extent = calls, len(thread.times), last, ledger.lean, ledger.backlog, ledger.failure
     state = _encode((code_version(), source.signature, extent)) + source.path.encode(errors="replace")
     return Header(
         signature=source.signature,
@@ -77,6 +81,7 @@ def header_of(source: Source, ledger: Ledger, earlier: Header | None = None, new
         above=None if is_main else ledger.session or thread.parent,
         first=thread.times[0] if thread.times else None,
         last=last,
+        calls=calls,
         keys=keys,
         openings=earlier.openings + openings if earlier else openings,
         lean=ledger.lean,

@@ -52,17 +52,21 @@ class Ledgers:
             earlier = None
         if earlier and reading.lean > earlier.lean:
             reading = replace(reading, lean=False)
-        needs_bookmark = measured or bool(earlier and earlier.volumes)
+        needs_bookmark = (measured and not reading.lean) or bool(earlier and earlier.volumes)
         bookmark = Bookmark(earlier) if reader.only_appends and needs_bookmark else None
         ledger = _read(reader, source, earlier, reading)
         growth = bookmark.growth(source.path, ledger) if bookmark and (ledger is earlier or not header) else None
         if ledger.volumes and (growth is None or (header and may_hold_any(header.keys, growth.new_keys))):
             # Only with its volumes could the reader have known that call.
             ledger, growth = _read(reader, source, None, reading), None
-        updated = header_of(source, ledger, header, growth.new_keys) if growth else header_of(source, ledger)
+        is_long = reader.only_appends and not ledger.backlog and volumes.is_long(ledger)
+        with_keys = is_long or (reader.only_appends and not ledger.lean)
         if growth:
+            updated = header_of(source, ledger, with_keys, header, growth.new_keys)
             growth.mark_shift = updated.mark - (header.mark if header else 0)
-        if reader.only_appends and not ledger.backlog and volumes.is_long(ledger):
+        else:
+            updated = header_of(source, ledger, with_keys)
+        if is_long:
             self._shorten(source.path, ledger)
         self._keep(source, ledger, updated)
         return growth

@@ -193,4 +193,4 @@ class SessionIndex:
 def _seniority(member: Member) -> tuple[float, int, str]:
     """Of two that begin at the same instant, the source is the one that holds nothing but what they share."""
     header = member.header
-    return (header.first or 0, len(header.keys), member.key[1]) if header else (0, 0, member.key[1])
+    return (header.first or 0, header.calls, member.key[1]) if header else (0, 0, member.key[1])

@@ -39,7 +39,7 @@ class Intake:
         self.behind: dict[str, Source] = {}  # those of them that are still to be read
         self.failed: set[str] = set()
         self.reading = Reading()
-        self.searched: Callable[[str], bool] = lambda _: True  # whether a path would be known if it existed
+        self.searched: Callable[[str], bool] | None = None  # which paths, if not all
         self.measures_growth = True  # false where nothing has been added up yet
         self.oldest = NEVER  # sources that were last written before it are wanted only as part of a session
         self._older: dict[SessionKey, list[str]] = {}  # paths, by the thread that they hold
@@ -148,7 +148,7 @@ class Intake:
     def look_at_archive(self) -> None:
         if self.archiving:
             self.archiving.list_from(self.oldest)
-            self._unarchived.update(self.wanted)
+            self._unarchived.update(self.wanted.keys() - self._archived.keys())
             self._archive_moved = True
 
     def archive(self, deadline: float = NEVER) -> None:
@@ -159,9 +159,8 @@ class Intake:
             path = self._unarchived.pop()
             if (source := self.wanted.get(path)) and path not in self.behind:
                 self._deposit(self.archiving, source)
-        if self.archiving.save():
-            self.archiving.list_from(self.oldest)
-            self._archive_moved = True
+        self.archiving.save()
+        self._archive_moved |= self.archiving.is_listing_stale
 
     def retry_failures(self) -> None:
         self.behind.update({path: self.wanted[path] for path in self.failed})
@@ -237,7 +236,7 @@ class Intake:
 
     def _place(self, source: Source) -> None:
         self.index.place(source, self.ledgers.headers.get(source.path), self._repeats_calls(source))
-        if self.archiving:
+        if self.archiving and not is_archived(source):
             self._unarchived.add(source.path)
 
     def _repeats_calls(self, source: Source) -> bool:
@@ -280,8 +279,13 @@ class Intake:
 
     def _newly_archived(self, archiving: Archiving) -> list[Source]:
         archiving.save()
+        if archiving.is_listing_stale:
+            archiving.list_from(self.oldest)
         earlier = self._archived
-        found = archiving.missing_sources(lambda path: not self._is_on_disk(path) and self.searched(path))
+        known, failed, searched = self.sources.known, self.failed, self.searched
+        found = archiving.missing_sources(
+            lambda path: (path not in known or path in failed) and (searched is None or searched(path))
+        )
         for path in earlier.keys() - found.keys():
             self._let_go(path, is_gone=False)
         self._archived, self._archive_moved = found, False

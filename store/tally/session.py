@@ -186,5 +186,7 @@ def _may_repeat(growth: Growth, session: Session) -> bool:
     threads = growth.ledger.threads
     if len(threads) > 1 and any(sum(key in thread.calls for thread in threads) > 1 for key in keys):
         return True
-    others = [member.header.keys for path, member in session.members.items() if member.header and path != growth.path]
-    return bool(keys and others) and may_hold_any(b"".join(others), keys)
+    others = [member.header for path, member in session.members.items() if member.header and path != growth.path]
+    if any(header.calls and not header.keys for header in others):
+        return True
+    return bool(keys and others) and may_hold_any(b"".join([header.keys for header in others]), keys)

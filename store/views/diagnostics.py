@@ -31,7 +31,7 @@ def diagnose(intake: Intake, subjects: Mapping[SessionKey, Subject], cache: Cach
 
 def _archive_state(intake: Intake, archiving: Archiving) -> ArchiveState:
     archive, roots = archiving.archive, archiving.shown_roots()
-    marks = {path: mark for root in roots for path, mark in archive.marks(root.id, 0).items()}
+    marks = {path: mark for root in roots for _, path, _, mark, _ in archive.entries(root.id, 0)}
     intake.sources.scan(0)
     intake.ledgers.load_headers([path for path in intake.sources.known if path not in intake.ledgers.headers])
 
@@ -60,8 +60,8 @@ def forgettable(intake: Intake, report: Report) -> list[Forgettable]:
         raise OSError(f"Cannot use the archive {archive.path}: {archive.trouble}.")
     entries: dict[SessionKey, list[int]] = {}
     for root in intake.archiving.shown_roots():
-        for entry in archive.entries(root.id, 0):
-            entries.setdefault(index.session_of((root.harness, entry.session)), []).append(entry.id)
+        for entry, _, session_id, _, _ in archive.entries(root.id, 0):
+            entries.setdefault(index.session_of((root.harness, session_id)), []).append(entry)
     described = {(each.harness, each.id): each for each in report.sessions}
     found = []
     for (harness, name), ids in entries.items():

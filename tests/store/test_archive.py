@@ -267,8 +267,9 @@ def test_what_can_be_read_of_a_damaged_archive_is_carried_over(home, archive):
     with archive.open("r+b") as file:
         file.seek((page - 1) * size)
         file.write(b"\xff" * size)
-    report = home.json("report")
-    assert (report["totals"]["tokens"], len(report["problems"])) == (5, 1)
+    document = home.json()
+    assert ([row["usageStats"]["tokens24h"] for row in document["sessions"]], len(document["problems"])) == ([5], 1)
+    assert tokens(home) == 5
 
 
 def test_a_damaged_entry_is_unknown_and_not_zero(home, archive):
