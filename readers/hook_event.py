@@ -36,6 +36,7 @@ class Event:
         self.kind = kind
         self.session = session  # the root's
         self.can_halt = can_halt  # whether an answer can end this thread
+        self.in_subagent = False
         self.key: str | None = None  # of a spawn, its tool call; of a start, its subagent
         self.cwd: str | None = None
         self.root: str | None = None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import time
 from contextlib import closing
 
 from usagetop.app import actions
@@ -11,12 +12,15 @@ from usagetop.app.errors import UserError
 from usagetop.app.guard import faults
 from usagetop.app.guard.looking import refusals_as_errors
 from usagetop.app.guard.measuring import invocation_for
+from usagetop.app.guard.state import State, session_in, session_key
 from usagetop.app.settings import Settings
 from usagetop.store.alerts.notifier import Notice
 from usagetop.store.model.rows import Row
 from usagetop.store.store import Store
 from usagetop.store.views.guard import GuardNotes
 from usagetop.store.views.row import Subject
+
+_TELLING_SECONDS, _GLANCE_SECONDS = 2, 0.1
 
 
 def main(harness: str, session: str, root: str, settings_path: str, folder: str, *tasks: str) -> None:
@@ -27,7 +31,7 @@ def main(harness: str, session: str, root: str, settings_path: str, folder: str,
         row = next((row for row in snapshot.rows if (row.harness, row.id) == (harness, session)), None)
         subject = store.subject(row) if row else None
     try:
-        if row and subject and "stop" in tasks:
+        if row and subject and "stop" in tasks and _is_still_halted(folder, session_key(harness, session)):
             _stop(row, subject)
     finally:
         if "alert" in tasks:
@@ -37,6 +41,18 @@ def main(harness: str, session: str, root: str, settings_path: str, folder: str,
             _alert(
                 row or notes.applied(Row(session, harness, invocation.options.host), snapshot.now), invocation.settings
             )
+
+
+def _is_still_halted(folder: str, key: str) -> bool:
+    """Asked once the main thread has shown the reason, or has had time to. The others are held meanwhile."""
+    end = time.monotonic() + _TELLING_SECONDS
+    with closing(State(folder)) as state:
+        while True:
+            with state as database:
+                session = session_in(database, key)
+            time.sleep(_GLANCE_SECONDS)
+            if session["told"] or time.monotonic() > end:
+                return bool(session["halt"])
 
 
 def _stop(row: Row, subject: Subject) -> None:

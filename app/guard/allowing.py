@@ -11,7 +11,7 @@ from usagetop.app.errors import UserError
 from usagetop.app.guard import notes
 from usagetop.app.guard.looking import own_folder
 from usagetop.app.guard.plan import Plan
-from usagetop.app.guard.state import State, session_in, session_key, update_session
+from usagetop.app.guard.state import State, forget_halt, session_in, session_key, update_session
 from usagetop.readers.hook_event import HOOKED
 from usagetop.readers.registry import HARNESSES
 from usagetop.store.model import words
@@ -33,7 +33,8 @@ def _allow(folder: str, key: str) -> str:
     try:
         with closing(State(folder)) as state, state as database:
             session_in(database, key)
-            update_session(database, key, allowed_until=now + HOUR, measured=0, halt=None, told=False)
+            update_session(database, key, allowed_until=now + HOUR, measured=0)
+            forget_halt(database, key)
             notes.add(folder, key, "allowed", now, until=now + HOUR)
     except (OSError, sqlite3.Error) as error:
         raise UserError(f"Cannot write in {folder}: {error}.") from None

@@ -72,7 +72,12 @@ def _plan(target: Target, others: list[Target], options: Options, everywhere: bo
     def apply() -> str:
         if hidden:
             exclusion.add(*hidden)
-        backup = file.save()
+        try:
+            backup = file.save()
+        except UserError:
+            if hidden:
+                exclusion.remove(*hidden)
+            raise
         snapshot_now(options)  # so that the rows remember the cap, should it leave the file again
         return f"Capped at {words.tokens(tokens)} {where}. {effect}{_backup_line(backup)}"
 
@@ -178,7 +183,8 @@ def _plan_undo(target: Target, options: Options, everywhere: bool) -> Plan:
         backups = ""
         for file in (each for each in files if each.is_changed):
             backups += _backup_line(file.save())
-            if file.history.exclusion and not os.path.exists(file.path):
+            is_left_behind = bool(file.history.made) and os.path.exists(file.path)  # others have written to it
+            if file.history.exclusion and not is_left_behind:
                 exclusion.remove(*file.history.exclusion)
         return f"Undone. {_KEPT_AFTER_UNDO}{backups}"
 

@@ -6,7 +6,7 @@ import os
 import subprocess
 import sys
 import time
-from typing import Any
+from typing import Any, Literal
 
 from usagetop.app import actions, child
 from usagetop.app.guard import watchdog
@@ -27,16 +27,17 @@ def enforce(case: Case, stored: Verdict | None) -> dict[str, Any] | None:
     judgement = Judgement(stored) if stored else judge(case)
     while True:
         verdict = judgement.verdict
-        is_first = bool(verdict.halt) and not event.can_halt and _is_first_to_tell(case)
-        if is_first or judgement.calls_for_alert:
-            _start_aftermath(case, stop=is_first, alert=judgement.calls_for_alert)
+        needs_stopping = bool(verdict.halt) and not event.can_halt and _claim(case, "stopped")
+        if needs_stopping or judgement.calls_for_alert:
+            _start_aftermath(case, stop=needs_stopping, alert=judgement.calls_for_alert)
         is_over = time.monotonic() > end
         if event.kind == "start":
             if is_over or not (verdict.halt or verdict.refusal):
                 return None
         elif not verdict.halt:
             return denial(verdict.refusal) if verdict.refusal else None
-        elif event.can_halt or is_first or is_over:
+        # A refused tool costs one more call, so only the thread that the user sees is told the reason, and only once.
+        elif event.can_halt or is_over or (not event.in_subagent and _claim(case, "told")):
             return case.dialect.halt(event, verdict.halt)
         if not _wait(case, _LONGEST_PAUSE_SECONDS if verdict.halt else pause, judgement.process):
             return None
@@ -44,12 +45,12 @@ def enforce(case: Case, stored: Verdict | None) -> dict[str, Any] | None:
         judgement = judge(case, is_repeat=True)
 
 
-def _is_first_to_tell(case: Case) -> bool:
-    """A refused tool costs one more call, so one thread alone is told the reason."""
+def _claim(case: Case, step: Literal["told", "stopped"]) -> bool:
+    """True for one hook alone, of all that run during a halt."""
     with case.state as database:
-        was_told = session_in(database, case.key)["told"]
-        update_session(database, case.key, told=True)
-    return not was_told
+        is_taken = session_in(database, case.key)[step]
+        update_session(database, case.key, **{step: True})
+    return not is_taken
 
 
 def _wait(case: Case, seconds: float, process: Process | None) -> bool:

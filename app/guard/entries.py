@@ -20,7 +20,7 @@ from usagetop.readers.io.jsonc import lookup
 
 # Exit code 2 would deny the tool. A usagetop that has no `hook` exits so, as does Python without its script.
 _NEVER_FAILS = " || exit 0"
-_OURS = re.compile(r"""usagetop(\.exe)?['"]? hook \w+ --config .* \|\| exit 0$""", re.IGNORECASE | re.DOTALL)
+_OURS = re.compile(r"""usagetop(\.exe)?['"]? hook \w+ --config .{1,9000} \|\| exit 0$""", re.IGNORECASE | re.DOTALL)
 _HOLDING = "usagetop guard (past a limit it waits here: see `usagetop guard status`)"
 
 
@@ -66,15 +66,15 @@ def installed_in(file: SettingsFile) -> list[InstalledHook]:
         for event, groups in (events.items() if isinstance(events, dict) else ())
         for number, group in enumerate(_as_list(groups))
         for position, handler in enumerate(_as_list(lookup(group, "hooks")))
-        if _OURS.search(str(lookup(handler, "command")))
+        if isinstance(lookup(handler, "command"), str) and _OURS.search(handler["command"])
     ]
 
 
-def words_in(hook: InstalledHook) -> list[str]:
+def words_in(command: str) -> list[str]:
     try:
-        return words_of(hook.handler["command"].removesuffix(_NEVER_FAILS))
+        return words_of(command.removesuffix(_NEVER_FAILS))
     except ValueError:
-        return [hook.handler["command"]]
+        return [command]
 
 
 def _as_list(value: Any) -> list[Any]:

@@ -56,7 +56,8 @@ class JsonText:
         assert member
         before = self.text[: member.lead]
         start = len(before.rstrip())
-        if "//" in before[:start].rpartition("\n")[2] and not re.match(r",?[ \t]*\r?\n", self.text[member.end :]):
+        follows_comment = _TOKEN.findall(before)[-1] == ""
+        if follows_comment and not re.match(r",?[ \t]*\r?\n", self.text[member.end :]):
             start = member.lead  # what follows would join a comment's line
         inside = self.text[holder.start + 1 : member.lead] + self.text[member.end : holder.end - 1]
         if not inside.strip():

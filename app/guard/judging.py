@@ -11,13 +11,14 @@ from msgspec import Struct
 from usagetop.app.guard import notes, tickets
 from usagetop.app.guard.limits import GuardLimits
 from usagetop.app.guard.measuring import Measurement, Subagent, dearness, invocation_for, measure
-from usagetop.app.guard.quick import Case, Verdict, is_exempt
-from usagetop.app.guard.state import prune, session_in, update_session
+from usagetop.app.guard.quick import VERDICT_SECONDS, Case, Verdict, is_exempt
+from usagetop.app.guard.state import forget_halt, prune, session_in, update_session
 from usagetop.readers.presence import Process
 from usagetop.store.model.guard import Action, Breach
 from usagetop.store.model.rows import HOUR
 
 _SHARE_OF_HEADROOM = 0.5  # that may be metered before the next measurement
+_PARTIAL_VERDICT_SECONDS = 10  # while a long first read is unfinished
 _CLOCK_SLACK_SECONDS = 1
 
 
@@ -59,14 +60,15 @@ def judge(case: Case, is_repeat: bool = False) -> Judgement:
             database,
             key,
             project=found.project,
-            measured=now if found.is_whole or verdict.halt else 0,
+            measured=now if found.is_whole or verdict.halt else now - VERDICT_SECONDS + _PARTIAL_VERDICT_SECONDS,
             settings=settings_stamp,
             dearness=dearness(found.floors, invocation.options),
             safe_until=metered + min(_headroom(hour), _headroom(day)) * _SHARE_OF_HEADROOM,
             spare_subagents=spare,
             halt=verdict.halt,
-            **({} if verdict.halt else {"told": False}),
         )
+        if not verdict.halt:
+            forget_halt(database, key)
         if found.project:
             safe_until = metered_by_project.get(found.project, 0) + _headroom(project) * _SHARE_OF_HEADROOM
             database.execute("INSERT OR IGNORE INTO projects (path) VALUES (?)", (found.project,))

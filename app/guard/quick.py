@@ -14,7 +14,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from usagetop.readers.hook_event import Dialect, Event
 
-_VERDICT_SECONDS = 120  # for what the meter does not see, such as the project's sessions in other harnesses
+VERDICT_SECONDS = 120  # for what the meter does not see, such as the project's sessions in other harnesses
 _HALT_SECONDS = 10
 
 
@@ -67,7 +67,7 @@ def stored_verdict(case: Case) -> Verdict | None:
         if wants_ticket and event.kind == "start":
             tickets.issue(database, key, event, now, held=True)
         age = now - measured
-        if session["settings"] != case.settings_stamp() or not 0 <= age < _VERDICT_SECONDS:
+        if session["settings"] != case.settings_stamp() or not 0 <= age < VERDICT_SECONDS:
             return None
         if session["halt"]:
             return Verdict(halt=session["halt"]) if age < _HALT_SECONDS else None

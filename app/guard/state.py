@@ -15,9 +15,9 @@ _SCHEMA = """
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS sessions (
     key TEXT PRIMARY KEY, harness TEXT, root TEXT, seen REAL,
-    allowed_until REAL DEFAULT 0, released INTEGER DEFAULT 0, told INTEGER DEFAULT 0, metered REAL DEFAULT 0,
+    allowed_until REAL DEFAULT 0, released INTEGER DEFAULT 0, metered REAL DEFAULT 0,
     project TEXT, measured REAL DEFAULT 0, settings TEXT, dearness REAL DEFAULT 1, safe_until REAL DEFAULT -1,
-    spare_subagents INTEGER DEFAULT 0, halt TEXT
+    spare_subagents INTEGER DEFAULT 0, halt TEXT, told INTEGER DEFAULT 0, stopped INTEGER DEFAULT 0
 );
 CREATE TABLE IF NOT EXISTS projects (path TEXT PRIMARY KEY, metered REAL DEFAULT 0, safe_until REAL DEFAULT -1);
 CREATE TABLE IF NOT EXISTS marks (session TEXT, path TEXT, mark INTEGER, moved REAL, PRIMARY KEY (session, path));
@@ -93,6 +93,10 @@ def session_in(database: sqlite3.Connection, key: str) -> sqlite3.Row:
 def update_session(database: sqlite3.Connection, key: str, **values: object) -> None:
     assignments = ", ".join(f"{column} = ?" for column in values)
     database.execute(f"UPDATE sessions SET {assignments} WHERE key = ?", (*values.values(), key))
+
+
+def forget_halt(database: sqlite3.Connection, key: str) -> None:
+    update_session(database, key, halt=None, told=False, stopped=False)
 
 
 def prune(database: sqlite3.Connection, now: float) -> None:

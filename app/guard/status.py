@@ -35,7 +35,7 @@ class Standing(Struct, frozen=True):
 
 
 def standings(invocation: Invocation) -> list[Standing]:
-    return [_standing(site, invocation.options) for site in sites(invocation.options)]
+    return [_standing(site, invocation) for site in sites(invocation.options)]
 
 
 def limits_line(limits: GuardLimits) -> str:
@@ -61,9 +61,9 @@ def last_fault(options: Options) -> str | None:
     )
 
 
-def _standing(site: Site, options: Options) -> Standing:
+def _standing(site: Site, invocation: Invocation) -> Standing:
     try:
-        installed = entries.installed_in(site.open(options))
+        installed = entries.installed_in(site.open(invocation.options))
     except UserError as error:
         return Standing(site, "not in force", (str(error).replace(", so it was left alone", ""),))
     if not installed:
@@ -72,11 +72,26 @@ def _standing(site: Site, options: Options) -> Standing:
     present = [(hook.event, hook.matcher) for hook in installed]
     if missing := [hook.event for hook in site.hooking.hooks if (hook.event, hook.matcher) not in present]:
         obstacles.append(f"It has no hook at {', '.join(missing)}. {_REINSTALL}")
-    obstacles += filter(None, map(_trial, {tuple(entries.words_in(hook)) for hook in installed}))
+    for command in sorted({hook.handler["command"] for hook in installed}):
+        if _may_run(command, site, invocation):
+            obstacles += filter(None, [_trial(entries.words_in(command))])
+        else:
+            obstacles.append(f"Another usagetop installed it, and is not tried from here. {_REINSTALL}")
     return Standing(site, "not in force" if obstacles else "in force", tuple(obstacles))
 
 
-def _trial(argv: tuple[str, ...]) -> str | None:
+def _may_run(command: str, site: Site, invocation: Invocation) -> bool:
+    """A folder that is only being looked at, such as a copy of another's home, must not get to name a program."""
+    options = invocation.options
+    if not options.homes and os.path.dirname(site.root) == os.path.expanduser("~"):
+        return True
+    try:
+        return command == entries.hook_command(site.reader.name, invocation.settings_path, own_folder(options))
+    except UserError:
+        return False
+
+
+def _trial(argv: list[str]) -> str | None:
     """The installed command is asked to check itself: it may be another usagetop, with other settings."""
     try:
         done = subprocess.run([*argv, "--check"], input=b"", capture_output=True, timeout=_TRIAL_SECONDS)

@@ -28,11 +28,8 @@ def notes_path(folder: str) -> str:
     return os.path.join(folder, "notes.json")
 
 
-def note_key(harness: str, session: str) -> str:
-    return f"{harness}/{session}"
-
-
 def read_notes(folder: str) -> dict[str, Note]:
+    """By `harness/id`."""
     try:
         return read_json(notes_path(folder), dict[str, Note])
     except UNREADABLE:
@@ -56,7 +53,7 @@ class GuardNotes:
         return {(harness, session) for harness, _, session in (key.partition("/") for key in self._notes)}
 
     def applied(self, row: Row, now: float) -> Row:
-        note = self._notes.get(note_key(row.harness, row.id)) if self._notes else None
+        note = self._notes.get(f"{row.harness}/{row.id}") if self._notes else None
         if note is None or not -60 < now - note.at < DAY:
             return row
         alert = _alert(note, row, now)

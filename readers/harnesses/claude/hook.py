@@ -36,7 +36,7 @@ def event_of(given: dict[str, Any]) -> Event | None:
         event = Event(name, "step", session, can_halt=True)
     else:
         return None
-    event.cwd = text_in(given, "cwd")
+    event.cwd, event.in_subagent = text_in(given, "cwd"), text_in(given, "agent_id") is not None
     if transcript := text_in(given, "transcript_path"):
         event.main_file = transcript = os.path.abspath(transcript)
         event.root = folder_above(transcript, 3)

@@ -17,6 +17,10 @@ from usagetop.readers.io.jsonc import lookup
 from usagetop.readers.io.repository import checkout_of
 from usagetop.readers.presence import Facts, Presence
 
+STILL_LOADED = (
+    "The daemon keeps the session loaded while a window shows it, and for about a minute after. "
+    "A resume with another cap has to wait until then."
+)
 _HOOKS = (Hook("UserPromptSubmit"), Hook("PreToolUse", holds=True))
 _TRUST = 'Start codex and approve them under "Hooks need review", or in /hooks'
 
@@ -33,6 +37,7 @@ def lasting_cap(root: str, facts: Facts, presence: Presence, tokens: int) -> Las
         values={(caps.LIMIT_KEY,): tokens},
         user_file=os.path.join(root, "config.toml"),
         project_file=project_file if is_trusted else None,
+        note=STILL_LOADED if presence.process and presence.process.shared else "",
     )
 
 

@@ -14,6 +14,7 @@ from websockets.exceptions import WebSocketException
 from websockets.sync.client import ClientConnection, unix_connect
 
 from usagetop.readers.control import Interruption, Refusal
+from usagetop.readers.harnesses.codex.control import STILL_LOADED
 from usagetop.readers.io import processes
 from usagetop.readers.io.files import explain
 from usagetop.readers.io.jsonc import lookup
@@ -22,10 +23,6 @@ from usagetop.readers.presence import Presence
 _ANSWER_SECONDS = 10
 _ROUNDS, _PAUSE_SECONDS = 10, 0.3
 _BY_HAND = "Interrupt it in its own window; ending the daemon would end all its sessions."
-_STILL_HELD = (
-    "The daemon keeps the session loaded while a window shows it, and for about a minute after. "
-    "A resume with another cap has to wait until then."
-)
 
 
 class _Declined(Exception):
@@ -69,8 +66,8 @@ def _interrupt(root: str, session: str) -> str:
         cause = explain(error) or "it does not answer"
         raise Refusal(f"Codex's daemon would not stop it through {path}: {cause}. {_BY_HAND}") from None
     if not interrupted:
-        return f"None of its threads was at work. {_STILL_HELD}"
-    return f"Interrupted {len(interrupted)} of its threads, and none is at work now. {_STILL_HELD}"
+        return f"None of its threads was at work. {STILL_LOADED}"
+    return f"Interrupted {len(interrupted)} of its threads, and none is at work now. {STILL_LOADED}"
 
 
 def _interrupt_all(client: _Client, session: str) -> set[str]:

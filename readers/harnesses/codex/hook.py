@@ -31,7 +31,7 @@ def event_of(given: dict[str, Any]) -> Event | None:
         event = Event(name, "step", session, can_halt=True)
     else:
         return None
-    event.cwd = text_in(given, "cwd")
+    event.cwd, event.in_subagent = text_in(given, "cwd"), text_in(given, "agent_id") is not None
     if rollout := text_in(given, "transcript_path"):
         rollout = os.path.abspath(rollout)
         event.root = folder_above(rollout, 5)  # sessions/YYYY/MM/DD
