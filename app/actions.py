@@ -6,7 +6,6 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Sequence
 from contextlib import suppress
 
 import psutil
@@ -31,14 +30,6 @@ def own_process(row: Row, local_host: str) -> Process:
     if row.process is None:
         raise UserError("It has ended." if row.state == "ended" else "No process is known to belong to it.")
     return row.process
-
-
-def stoppable(row: Row, rows: Sequence[Row], local_host: str) -> Process:
-    process = own_process(row, local_host)
-    if process.shared or sum((other.host, other.pid) == (row.host, row.pid) for other in rows) > 1:
-        daemon = f"{process.launcher} (pid {process.pid}) is a daemon that serves other sessions too."
-        raise UserError(f"{daemon} Stop this one from its own window.")
-    return process
 
 
 def stop(process: Process) -> None:

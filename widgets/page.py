@@ -5,6 +5,7 @@ from __future__ import annotations
 from textual import events
 from textual.geometry import Size
 from textual.message import Message
+from textual.reactive import var
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
@@ -76,10 +77,11 @@ class Picker(Page):
     class Opened(Message):
         """A line was double-clicked."""
 
+    cursor: var[int] = var(0, init=False)
+
     def __init__(self, draw: Draw) -> None:
         super().__init__(draw)
         self.count = 0
-        self.cursor = 0
 
     def select(self, number: int) -> None:
         self.cursor = max(0, min(number, self.count - 1))

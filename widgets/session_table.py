@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from textual import events
@@ -16,7 +17,7 @@ from textual.strip import Strip
 from usagetop.store.model.rows import Key, Row, Snapshot
 from usagetop.widgets.panel import refresh_changed
 from usagetop.widgets.text.line import Span
-from usagetop.widgets.text.table.arrangement import Arrangement, Heading, Item, needs_user, row_of
+from usagetop.widgets.text.table.arrangement import Arrangement, Heading, Item, row_of
 from usagetop.widgets.text.table.columns import EVERY, NARROW, WIDE, Column, chosen
 from usagetop.widgets.text.table.fleet import Fleet
 from usagetop.widgets.text.table.sheet import Sheet
@@ -100,12 +101,12 @@ class SessionTable(ScrollView, can_focus=False):
         self._chosen = self.selected.key if self.selected else None
         self._redraw(follow=True)
 
-    def select_needy(self, direction: int) -> bool:
-        """The next row that is flagged or waits for its user. False if there is none."""
+    def select_first(self, is_wanted: Callable[[Row], bool], direction: int = 1) -> bool:
+        """From the cursor on, and around. False if no row is wanted."""
         for step in range(1, len(self.items) + 1):
             number = (self.cursor + step * direction) % len(self.items)
             row = row_of(self.items[number])
-            if row and needs_user(row):
+            if row and is_wanted(row):
                 self.select(number)
                 return True
         return False

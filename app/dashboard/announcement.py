@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from usagetop.store.alerts.notifier import Notice
-from usagetop.store.model.rows import RANK, ProjectAlert, project_name
+from usagetop.store.alerts.notifier import WAITING, Notice
+from usagetop.store.model.rows import RANK, LimitAlert, ProjectAlert, project_name
 
 
 class Announcement(NamedTuple):
@@ -22,7 +22,9 @@ def announcement(notices: list[Notice]) -> Announcement:
     name, own = next(iter(by_subject.items()))
     alerts = [notice.alert for notice in own]
     cause = next((alert for alert in alerts if alert.badge != "NOCAP"), alerts[0])
-    text = f"{cause.evidence[0]}." if cause.evidence else cause.message
+    # Of a session's evidence the worst clause will do. A limit's has its forecast, and a wait's is a bare reason.
+    is_whole = cause.badge == WAITING or isinstance(cause, LimitAlert) or not cause.evidence
+    text = cause.message if is_whole else f"{cause.evidence[0]}."
     if len(by_subject) > 1:
         text += f" And {len(by_subject) - 1} more; n goes to the next."
     return Announcement(f"{' '.join(alert.badge for alert in alerts)}: {name}", text, alerts[0].level == "critical")
@@ -31,4 +33,6 @@ def announcement(notices: list[Notice]) -> Announcement:
 def _subject(notice: Notice) -> str:
     if notice.row:
         return notice.row.name
-    return f"project {project_name(notice.alert.project)}" if isinstance(notice.alert, ProjectAlert) else notice.host
+    if isinstance(notice.alert, ProjectAlert):
+        return f"project {project_name(notice.alert.project)}"
+    return notice.alert.name if isinstance(notice.alert, LimitAlert) else notice.host

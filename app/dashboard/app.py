@@ -46,7 +46,7 @@ class Dashboard(LiveApp, inherit_bindings=False):
         super().__init__(invocation)
         self.failure: Exception | None = None
         self._notifier = invocation.notifier(is_watched=True)
-        self._alert_command = AlertCommand(invocation.settings, self.toast)
+        self._alert_command = AlertCommand(invocation.settings, self.toast, invocation.options.host)
         self.animation_level = "none"
         for look in LOOKS.values():
             self.register_theme(look.theme)
@@ -89,6 +89,8 @@ class Dashboard(LiveApp, inherit_bindings=False):
 
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Key | events.Paste) and not event.is_forwarded:
+            if not self.screen_stack:  # typed after `q`
+                return
             if isinstance(self.focused, TextBox) and await self.focused.take(event):
                 return
         await super().on_event(event)

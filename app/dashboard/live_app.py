@@ -14,10 +14,10 @@ from textual.timer import Timer
 
 from usagetop.app.feed import Feed
 from usagetop.app.invocation import Invocation
-from usagetop.store.alerts.acknowledgements import Acknowledgements
+from usagetop.store.alerts.acknowledgements import Acknowledgements, Subject
 from usagetop.store.live.loop import Subscriber
 from usagetop.store.model.detail import Detail
-from usagetop.store.model.rows import Key, Row, Snapshot
+from usagetop.store.model.rows import Key, Snapshot
 from usagetop.store.model.words import printable
 from usagetop.widgets.text.doing import shows_seconds
 
@@ -80,9 +80,9 @@ class LiveApp(App[str]):
             self.follow(self._followed)
         self._go_on()
 
-    def acknowledge(self, row: Row) -> None:
+    def acknowledge(self, subject: Subject) -> None:
         if self._held:
-            self._acknowledgements.toggle(row, self._held)
+            self._acknowledgements.toggle(subject, self._held)
             self._show(self._held)
 
     def say(self, text: str, severity: SeverityLevel = "information", title: str = "", seconds: float = 5) -> None:

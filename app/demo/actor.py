@@ -6,6 +6,8 @@ import random
 from dataclasses import dataclass
 from pathlib import Path
 
+import orjson
+
 from usagetop.app.demo.cast import HAIKU, SONNET, Part
 from usagetop.app.demo.records import ClaudeThread, Tool, new_id
 
@@ -19,6 +21,7 @@ _COMMANDS = ("pytest", "git", "make", "ruff")
 _FAILING, _DELEGATING = Tool("Bash", "pytest", fails=True), Tool("Agent")
 _FAILURES = 150
 _MOST_AT_ONCE, _MOST_BEFORE, _MOST_IN_ALL = 22, 40, 90  # subagents
+_DEFAULT_CAP = 400_000
 _MARGIN = 33_000  # Claude Code compacts this far below its cap
 
 
@@ -124,9 +127,15 @@ class Actor:
             self._thread.register(self._home, self._pid, status, since)
 
     def _call(self, time: float, growth: int, tool: Tool | None = None) -> None:
-        if self._thread.context + growth > (self._part.cap or 400_000) - _MARGIN:
+        if self._thread.context + growth > self._cap() - _MARGIN:
             self._thread.compact(time)
         self._thread.call(time, growth, tool=tool or self._any_tool())
+
+    def _cap(self) -> int:
+        """It takes up a cap in its settings while it runs, as Claude Code does."""
+        settings = self._home / ".claude" / "settings.json"
+        variables = orjson.loads(settings.read_bytes()).get("env", {}) if self._pid and settings.exists() else {}
+        return int(variables.get("CLAUDE_CODE_AUTO_COMPACT_WINDOW") or self._part.cap or _DEFAULT_CAP)
 
     def _any_tool(self) -> Tool:
         name = self._chance.choice(("Read", "Read", "Read", "Bash", "Bash", "Edit", "Grep"))

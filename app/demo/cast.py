@@ -55,4 +55,4 @@ HEADLESS_RUNS = tuple(
     Part(f"Label batch {140 - number}", "etl", number / 30, number / 30 - 0.028, None, headless=True)
     for number in range(1, 29)
 )
-CODEX_PARTS = (Part("Speed up the test suite", "infra", 1.9, 0.4), Part("Tune the ranking", "search-api", 16.0, 14.0))
+CODEX_PARTS = (Part("Speed up the test suite", "infra", 2.6, 0.1), Part("Tune the ranking", "search-api", 16.0, 14.0))

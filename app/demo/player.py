@@ -63,7 +63,7 @@ class Demo:
     def take_over(self, invocation: Invocation) -> None:
         """Nothing of the user's own is read, cached or alerted."""
         invocation.hosts, invocation.settings = [], Settings(theme=invocation.settings.theme)
-        invocation.options = Options(host="devbox", homes=(str(self._home),))
+        invocation.options = Options(host="devbox", homes=(str(self._home),), guard=str(self._home / "guard"))
 
     def play(self) -> None:
         self._thread.start()

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 CLAUDE_VERSION, CODEX_VERSION = "2.1.358", "0.177.4"
+_PLAN_USED = 74  # percent of the five hours, by the end of a Codex session
 
 
 def new_id(chance: random.Random) -> str:
@@ -122,9 +123,10 @@ def write_codex_session(home: Path, title: str, cwd: str, times: list[float], ch
         prompt = 16_000 + 1900 * number
         usage = {"input_tokens": prompt, "cached_input_tokens": prompt - 1900, "output_tokens": chance.randint(90, 900)}
         write(time, "token_usage_record", response_id=f"resp_{number}", usage=usage)
-    limits = {
-        "primary": {"used_percent": 38, "window_minutes": 300, "resets_at": times[-1] + 3 * 3600},
-        "secondary": {"used_percent": 61, "window_minutes": 10_080, "resets_at": times[-1] + 80 * 3600},
-    }
-    write(times[-1], "event_msg", type="token_count", rate_limits=limits)
+        used = round(_PLAN_USED * (number + 1) / len(times))
+        limits = {
+            "primary": {"used_percent": used, "window_minutes": 300, "resets_at": times[0] + 5 * 3600},
+            "secondary": {"used_percent": 61, "window_minutes": 10_080, "resets_at": times[-1] + 80 * 3600},
+        }
+        write(time, "event_msg", type="token_count", rate_limits=limits)
     write(times[-1], "event_msg", type="task_complete")

@@ -20,6 +20,8 @@ def state(row: Row) -> Span:
 
 def doing(row: Row, now: float, width: int | None = None) -> Line:
     """Its activity, or else its state."""
+    if row.guard and row.guard.action == "halted" and level_of(row, "GUARD") and not row.stale:
+        return [("halted by the guard", level_of(row, "GUARD"))]
     if row.activity is None or row.stale:
         return [state(row)]
     return activity(row.activity, now, width, level_of(row, "STUCK" if row.activity.kind == "tool" else "FAIL"))

@@ -9,7 +9,7 @@ from usagetop.store.model.episodes import Episode
 from usagetop.store.model.rows import project_name, short_id
 from usagetop.widgets.text.figures import MARKS
 from usagetop.widgets.text.grid import Slot, grid
-from usagetop.widgets.text.line import Line
+from usagetop.widgets.text.line import Line, rule, wrap
 
 _SLOTS = (
     Slot("ALERT"),
@@ -24,6 +24,14 @@ _SLOTS = (
 
 def episode_table(episodes: Sequence[Episode], now: float, width: int) -> list[Line]:
     return grid(_SLOTS, [_cells(episode, now) for episode in episodes], width)
+
+
+def episode_pane(episode: Episode, now: float, width: int) -> list[Line]:
+    lasted = words.span((episode.cleared_at or now) - episode.raised_at)
+    length = f"for {lasted}" if episode.cleared_at else f"for {lasted} so far"
+    lines = [rule(_subject(episode), width, [(length, "dim")])]
+    lines += wrap([(episode.message, "")], width, [(f"{episode.badge} ", episode.level)])
+    return [*lines, [(episode.project, "dim")]] if episode.project else lines
 
 
 def _cells(episode: Episode, now: float) -> list[Line]:

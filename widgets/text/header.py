@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from usagetop.store.model import words
-from usagetop.store.model.rows import Snapshot, Totals
+from usagetop.store.model.rows import FLAGGED, Snapshot, Totals
 from usagetop.widgets.text import overview
+from usagetop.widgets.text.allowances import allowances
 from usagetop.widgets.text.charts import meter, sparkline
 from usagetop.widgets.text.line import Line, clip, ends, join, most_of, width_of
 
@@ -34,14 +35,9 @@ def mode_of(snapshot: Snapshot, paused: bool, demo: bool) -> Line:
     return [("demo " if demo else "live ", "waiting" if demo else "good"), (words.clock(snapshot.now), "dim")]
 
 
-def notes(snapshot: Snapshot, view: list[str], width: int) -> list[Line]:
+def notes(snapshot: Snapshot, totals: Totals, view: list[str], width: int) -> list[Line]:
     """Lines that are there only while they have something to say."""
-    lines: list[Line] = []
-    for part in overview.plan_limits(snapshot):
-        if lines and width_of(lines[-1]) + width_of([_GAP, *part]) <= width:
-            lines[-1] = [*lines[-1], _GAP, *part]
-        elif len(lines) < _MOST_NOTES:
-            lines.append(part)
+    lines = _warnings(snapshot, totals, width)
     lines += _few(overview.lost_hosts(snapshot))
     state: list[Line] = [[(text, "accent")] for text in view]
     if not snapshot.live:
@@ -53,6 +49,34 @@ def notes(snapshot: Snapshot, view: list[str], width: int) -> list[Line]:
     if snapshot.watching:
         state.append([("polling: ", "warn"), (snapshot.watching, "dim")])
     return [clip(line, width) for line in (*lines, join(state)) if line]
+
+
+def _warnings(snapshot: Snapshot, totals: Totals, width: int) -> list[Line]:
+    """Plans, budgets and the day's runaways, as fully as two lines allow."""
+    found = allowances(snapshot)
+    runaways = [[*overview.ran_away(totals), (" (press E)", "dim")]] if totals.ran_away else []
+    alerting = sum(each.rank >= FLAGGED for each in found)
+    full = [each.full if width_of(each.full) <= width else each.brief for each in found]
+    for forms in (full, [each.brief for each in found]):
+        parts = [*forms[:alerting], *runaways, *forms[alerting:]]
+        lines = _flowed(parts, width)
+        if len(lines) <= _MOST_NOTES:
+            return lines
+    for shown in range(len(parts) - 1, 0, -1):
+        lines = _flowed([*parts[:shown], [(f"and {len(parts) - shown} more (press !)", "dim")]], width)
+        if len(lines) <= _MOST_NOTES:
+            break
+    return lines
+
+
+def _flowed(parts: list[Line], width: int) -> list[Line]:
+    lines: list[Line] = []
+    for part in parts:
+        if lines and width_of(lines[-1]) + width_of([_GAP, *part]) <= width:
+            lines[-1] = [*lines[-1], _GAP, *part]
+        else:
+            lines.append(part)
+    return lines
 
 
 def _few(lines: list[Line]) -> list[Line]:

@@ -1,16 +1,15 @@
-"""A report as a table and as a daily chart."""
+"""A report as a table, with its footnotes."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from datetime import date, timedelta
+from datetime import date
 
-from usagetop.readers.presence import SUGGESTED_CAP
 from usagetop.store.model import words
 from usagetop.store.model.report import BY_TIME, Report, ReportRow, Sums
 from usagetop.store.model.rows import project_name, short_id
-from usagetop.widgets.text.charts import AXIS_WIDTH, axis_dollars, bars
 from usagetop.widgets.text.grid import Slot, grid
+from usagetop.widgets.text.history_charts import cost_chart, first_day
 from usagetop.widgets.text.line import Line, join, wrap
 
 _FIGURES = (("SESSIONS", 1), ("CALLS", 2), ("INPUT", 4), ("OUTPUT", 3), ("REASON", 7), ("READ", 5), ("WRITE", 6))
@@ -85,12 +84,18 @@ def _waste(report: Report) -> list[Line]:
         amount = f"{words.tokens(saving.amount)} tokens"
         if (saving.cost_usd or 0) > 0 and report.totals.cost_usd:
             amount = f"{words.rough_dollars(saving.cost_usd or 0)} of {words.rough_dollars(report.totals.cost_usd)}"
-        said = f"A {words.tokens(SUGGESTED_CAP)} cap would have saved about {amount}"
+        said = f"A {words.tokens(report.suggested_cap)} cap would have saved about {amount}"
         lines.append([(said, ""), (", less whatever is read again after a compaction.", "dim")])
     if misses.amount:
         cost = "an unknown amount" if misses.cost_usd is None else words.dollars(misses.cost_usd)
         lines.append([(f"{words.counted(misses.amount, 'call')} that missed the cache cost {cost}.", "")])
     return lines
+
+
+def short_name(row: ReportRow, by: str) -> str:
+    if by == "session":
+        return row.title or short_id(row.key)
+    return project_name(row.key) if by == "project" else row.key
 
 
 def _name(row: ReportRow, by: str) -> Line:
@@ -130,18 +135,4 @@ def footnotes(report: Report, width: int) -> list[Line]:
 
 
 def daily_chart(days: Sequence[ReportRow], today: date, width: int, height: int) -> list[Line]:
-    """Cost a day, for as many of the last days as fit."""
-    costs = {date.fromisoformat(row.key): row.cost_usd for row in days}
-    room = max(10, width - AXIS_WIDTH - 1)
-    last = max([today, *costs])
-    count = min(room, max(7, (last - min(costs, default=last)).days + 1))
-    first, each = last - timedelta(days=count - 1), min(8, room // count)
-    values = [
-        costs.get(first + timedelta(days=column // each)) if each == 1 or column % each < each - 1 else None
-        for column in range(count * each)
-    ]
-
-    def name_column(column: int) -> str | None:
-        return None if column % each else f"{first + timedelta(days=column // each):%b %d}"
-
-    return bars(values, height, axis_dollars, name_column)
+    return cost_chart(days, "day", (first_day(days[0]) if days else today, today), width, height)

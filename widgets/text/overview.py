@@ -1,4 +1,4 @@
-"""What is said of the whole fleet: totals, plan limits, and what the totals leave out."""
+"""What is said of the whole fleet: totals, alerts, and what the totals leave out."""
 
 from __future__ import annotations
 
@@ -6,13 +6,13 @@ import os
 from collections.abc import Sequence
 
 from usagetop.store.model import words
-from usagetop.store.model.rows import FLAGGED, Limit, Problem, Row, Snapshot, Totals, total
+from usagetop.store.model.rows import FLAGGED, Alert, Problem, Row, Snapshot, Totals, total
 from usagetop.widgets.text import doing, verdict
+from usagetop.widgets.text.allowances import allowances
 from usagetop.widgets.text.figures import MARKS, summed, summed_cost, summed_tokens
 from usagetop.widgets.text.line import Line, join, wrap
 from usagetop.widgets.text.table.columns import printed_table
 
-_HIGH_PERCENT, _FULL_PERCENT = 90, 98
 _WAITING_NAMED = 5
 
 
@@ -39,44 +39,23 @@ def spend(totals: Totals) -> list[Line]:
     ]
 
 
-def plan_limits(snapshot: Snapshot) -> list[Line]:
-    """One part an account, the fullest first."""
-    accounts: dict[str, list[Limit]] = {}
-    for limit in snapshot.limits:
-        accounts.setdefault(_account_name(limit, snapshot), []).append(limit)
-    parts = []
-    for name, limits in sorted(accounts.items(), key=lambda entry: -max(limit.used_percent for limit in entry[1])):
-        age = words.age(max(limit.read_at for limit in limits), snapshot.now)
-        windows = join((_window(limit, snapshot.now) for limit in limits), (" · ", "dim"))
-        parts.append([(f"{name} ", "dim"), *windows, ("" if age == "now" else f" ({age} ago)", "dim")])
-    return parts
-
-
-def _account_name(limit: Limit, snapshot: Snapshot) -> str:
-    """With only as much as tells it from the others."""
-    accounts = {
-        other.account for other in snapshot.limits if (other.host, other.harness) == (limit.host, limit.harness)
-    }
-    names = [
-        limit.host if snapshot.hosts else "",
-        limit.harness,
-        limit.account if len(accounts) > 1 else "",
-        limit.name,
+def ran_away(totals: Totals) -> Line:
+    if not totals.ran_away:
+        return []
+    cost = words.rough_dollars(totals.ran_away_cost)
+    return [
+        (f"{totals.ran_away:,} ran away since yesterday", "warn"),
+        (f", {cost}" if totals.ran_away_cost else "", ""),
     ]
-    return " ".join(dict.fromkeys(filter(None, names)))
 
 
-def _window(limit: Limit, now: float) -> Line:
-    name = "week" if limit.window_minutes == 7 * 24 * 60 else words.span(limit.window_minutes * 60)
-    role = ""
-    if limit.used_percent >= _HIGH_PERCENT:
-        role = "critical" if limit.used_percent >= _FULL_PERCENT else "warn"
-    line = [(f"{name} ", "dim"), (f"{limit.used_percent:.0f}%", role)]
-    if limit.full_at:
-        line.append((f", full at about {words.moment(limit.full_at, now)} at this pace", role))
-    if limit.resets_at and limit.resets_at > now:
-        line.append((f", resets in {words.nearest_span(limit.resets_at - now)}", "dim"))
-    return line
+def alert_lines(alerts: Sequence[Alert], width: int) -> list[Line]:
+    """Those that belong to no session."""
+    lines: list[Line] = []
+    for alert in alerts:
+        lines += wrap([(alert.message, "")], width, [(f"{MARKS[alert.level]} {alert.badge} ", alert.level)])
+        lines += verdict.action(alert, None, width, verdict.Keys())
+    return lines
 
 
 def lost_hosts(snapshot: Snapshot) -> list[Line]:
@@ -123,21 +102,22 @@ def problem_list(problems: Sequence[Problem], width: int) -> list[Line]:
 
 def snapshot_lines(snapshot: Snapshot, wide: bool, settings_path: str, width: int) -> list[Line]:
     """What `--once` prints."""
-    rows = snapshot.rows
-    if not rows:
-        empty = nothing_found(snapshot, settings_path, width) if snapshot.progress is None else []
-        return [*empty, *lost_hosts(snapshot)]
-    totals = total(rows)
-    lines = [*printed_table(rows, wide, bool(snapshot.hosts), snapshot.now, width), []]
-    for part in (join([*counts(totals), *spend(totals)]), *plan_limits(snapshot), *lost_hosts(snapshot)):
+    rows, totals = snapshot.rows, total(snapshot.rows)
+    lines: list[Line] = []
+    if rows:
+        lines += [*printed_table(rows, wide, bool(snapshot.hosts), snapshot.now, width), []]
+        lines += wrap(join([*counts(totals), *spend(totals)]), width)
+    elif snapshot.progress is None:
+        lines += nothing_found(snapshot, settings_path, width)
+    for part in (*(each.full for each in allowances(snapshot)), *lost_hosts(snapshot)):
         lines += wrap(part, width)
     lines += _waiting(rows, snapshot.now, width)
-    for alert in snapshot.alerts:
-        lines += wrap([(alert.message, "")], width, [(f"{MARKS[alert.level]} {alert.badge} ", alert.level)])
-        lines += verdict.action(alert, None, width, verdict.Keys())
-    if not snapshot.live:
+    lines += alert_lines((*snapshot.alerts, *snapshot.limit_alerts), width)
+    if totals.ran_away:
+        lines += wrap([*ran_away(totals), (": ", "dim"), ("usagetop alerts", "")], width)
+    if rows and not snapshot.live:
         lines.append([(f"As of {words.clock(snapshot.now, '%Y-%m-%d %H:%M')}, from the records alone.", "dim")])
-    if rows[0].rank >= FLAGGED:
+    if rows and rows[0].rank >= FLAGGED:
         lines.append([("Why, and what to do: ", "dim"), (f"usagetop info {rows[0].short_id}", "")])
     return lines
 

@@ -64,7 +64,7 @@ def _reasons(row: Row, problems: Sequence[Problem], width: int, height: int) -> 
 def _action_on_one_line(alert: Alert, row: Row, width: int) -> Line:
     """The advice gives way before the key does."""
     if alert.step:
-        key = f": {getattr(IN_THE_TABLE, alert.step)}."
+        key = f": {IN_THE_TABLE.of(alert)}."
         return [*clip([(f"    → {alert.advice}", "accent")], width - len(key)), (key, "accent")]
     return clip(verdict.action(alert, row, UNLIMITED, IN_THE_TABLE)[0], width)
 

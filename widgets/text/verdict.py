@@ -26,10 +26,15 @@ class Keys(NamedTuple):
     resume: str | None = None
     info: str | None = None
     cap: str | None = None
+    allow: str | None = None
+
+    def of(self, alert: Alert) -> str | None:
+        keys = {"resume": self.resume, "info": self.info, "cap": self.cap, "guard allow": self.allow}
+        return keys.get(alert.step or "")
 
 
-IN_THE_TABLE = Keys(resume="press c", info="press Enter", cap="press C")
-IN_THE_DRILLDOWN = Keys(info="", cap="press C")
+IN_THE_TABLE = Keys(resume="press c", info="press Enter", cap="press C", allow="press A")
+IN_THE_DRILLDOWN = Keys(info="", cap="press C", allow="press A")
 IN_PRINT = Keys(info="")
 
 
@@ -134,7 +139,7 @@ def badge(alert: Alert) -> Line:
 
 def action(alert: Alert, row: Row | None, width: int, keys: Keys) -> list[Line]:
     lead: Line = [("    → ", "accent")]
-    key: str | None = getattr(keys, alert.step) if alert.step else None
+    key = keys.of(alert)
     if key is not None:
         return wrap([(f"{alert.advice}: {key}." if key else f"{alert.advice}.", "accent")], width, lead)
     if alert.step != "resume" or row is None:

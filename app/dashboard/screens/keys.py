@@ -32,11 +32,13 @@ MOVING = [
     key("end,G", "", f"move({FAR})", ""),
 ]
 REMEDIES = [
+    key("C", "C", "cap", "Set a cap, in its project or everywhere; shows the plan first", "Cap"),
     key("c", "c", "copy", "Copy the command that resumes it with a cap", "Copy fix"),
     key("x", "x", "stop", "Stop the session, after a confirmation", "Stop"),
 ]
 OTHER_ACTIONS = [
     key("a", "a", "acknowledge", "Acknowledge its alerts, or take that back", "Ack"),
+    key("A", "A", "allow", "Lift the guard's limits on it for an hour"),
     key("t", "t", "jump", "Jump to its tmux pane"),
 ]
 ACTING = [*REMEDIES, *OTHER_ACTIONS]
@@ -50,7 +52,7 @@ TRAVELLING = [
 ]
 BACK = key("escape,backspace", "Esc", "back", "Go back", "Back")
 EVERYWHERE = [
-    key("exclamation_mark", "!", "app.problems", "List what could not be read"),
+    key("exclamation_mark", "!", "app.problems", "List what could not be read, and every plan and budget"),
     key("T", "T", "app.next_theme", "Change the theme"),
     key("colon,ctrl+p", ": ^P", "app.palette", "Search all commands"),
     key("question_mark,f1", "?", "app.help", "Show the keys and badges", "Help"),

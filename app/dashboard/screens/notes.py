@@ -8,11 +8,12 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
 from usagetop.app.dashboard.screens.base import PagedScreen
-from usagetop.app.dashboard.screens.keys import BACK, EVERYWHERE, MOVING
+from usagetop.app.dashboard.screens.keys import BACK, EVERYWHERE, MOVING, key
 from usagetop.store.model.rows import BADGES
 from usagetop.widgets.page import Page
 from usagetop.widgets.panel import Panel
 from usagetop.widgets.text import overview
+from usagetop.widgets.text.allowances import allowances
 from usagetop.widgets.text.line import Line, beside, rule, wrap
 
 _TWO_COLUMNS = 124
@@ -66,10 +67,31 @@ class HelpScreen(_NoteScreen):
 
 
 class ProblemsScreen(_NoteScreen):
-    HEADING = "Problems"
+    HEADING = "Problems and limits"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        BACK,
+        key("a", "a", "acknowledge", "Acknowledge PLAN and BUDGET, or take that back", "Ack limits"),
+        *MOVING,
+        *EVERYWHERE,
+    ]
+
+    def action_acknowledge(self) -> None:
+        alerts = self.snapshot.limit_alerts if self.snapshot and self.snapshot.live else ()
+        if not alerts:
+            self.app.say("No plan or budget has an alert now.", seconds=3)
+        for alert in [each for each in alerts if each.level != "notice"] or alerts:
+            self.app.acknowledge(alert)
 
     def lines(self, width: int, height: int) -> list[Line]:
-        return [[], *overview.problem_list(self.snapshot.problems, width)] if self.snapshot else []
+        snapshot = self.snapshot
+        if snapshot is None:
+            return []
+        lines = [[], rule([("Problems", "head")], width), *overview.problem_list(snapshot.problems, width)]
+        lines += [line for host in overview.lost_hosts(snapshot) for line in wrap(host, width)]
+        used = [line for each in allowances(snapshot) for line in wrap(each.full, width)]
+        if used:
+            lines += [[], rule([("Plans and budgets", "head")], width), *used, []]
+        return lines + overview.alert_lines(snapshot.limit_alerts, width)
 
 
 def _section(title: str, entries: list[tuple[str, str, str]], width: int) -> list[Line]:

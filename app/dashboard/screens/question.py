@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Awaitable, Callable, Sequence
+from typing import ClassVar, NamedTuple
 
 from textual.app import ComposeResult
+from textual.binding import BindingType
 from textual.containers import Vertical
 from textual.screen import ModalScreen
 
@@ -21,26 +22,27 @@ _ANSWER_KEYS = "yYeEpPuU"
 class Answer(NamedTuple):
     key: str
     label: str
-    then: Callable[[], object]
+    then: Callable[[], Awaitable[None]]
 
 
 class Question(ModalScreen[None], inherit_bindings=False):
     """Enter says no, so that a key pressed twice does no harm."""
 
-    BINDINGS = [
-        key("n,N,escape,q,enter", "", "answer('n')", ""),
+    BINDINGS: ClassVar[list[BindingType]] = [
+        key("n,N,escape,q,enter", "", "close", ""),
         *(key(letter, "", f"answer('{letter.lower()}')", "") for letter in _ANSWER_KEYS),
         *MOVING,
     ]
 
-    def __init__(self, paragraphs: Sequence[Line], answers: Sequence[Answer], no: str, grave: bool = False) -> None:
+    def __init__(self, paragraphs: Sequence[Line], answers: Sequence[Answer], grave: bool = False) -> None:
         super().__init__(classes="grave" if grave else None)
         self._paragraphs = paragraphs
-        self._answers = [*answers, Answer("n", no, lambda: None)]
+        self._answers = answers
         self._page = Page(self._lines)
 
     def compose(self) -> ComposeResult:
         choices = [key_choice(each.key, each.label, f"answer('{each.key}')", stays=True) for each in self._answers]
+        choices.append(key_choice("n", "Cancel", "close", stays=True))
         yield Vertical(self._page, Menu(lambda: choices), id="box")
 
     def on_mount(self) -> None:
@@ -50,11 +52,14 @@ class Question(ModalScreen[None], inherit_bindings=False):
         width, height = self.app.size
         self._page.styles.height = max(1, min(len(self._lines(min(width, _WIDTH) - _FRAME, 0)), height - 3))
 
-    def action_answer(self, letter: str) -> None:
+    def action_close(self) -> None:
+        self.app.pop_screen()
+
+    async def action_answer(self, letter: str) -> None:
         for answer in self._answers:
             if answer.key == letter:
                 self.app.pop_screen()
-                answer.then()
+                await answer.then()
 
     def action_move(self, lines: int) -> None:
         self._page.move(lines)

@@ -12,7 +12,8 @@ from usagetop.app.dashboard.screens.acting import ActingScreen
 from usagetop.app.dashboard.screens.base import Command
 from usagetop.app.dashboard.screens.drilldown import DrilldownScreen
 from usagetop.app.dashboard.screens.keys import EVERYWHERE, MOVING, OTHER_ACTIONS, REMEDIES, TRAVELLING, key
-from usagetop.store.model.rows import Row, Totals, total
+from usagetop.store.model.episodes import Episode
+from usagetop.store.model.rows import Row, Snapshot, Totals, total
 from usagetop.widgets.menu import Choice, Menu, key_choice
 from usagetop.widgets.page import Page
 from usagetop.widgets.panel import Panel
@@ -20,7 +21,7 @@ from usagetop.widgets.session_table import SessionTable
 from usagetop.widgets.text import header, overview
 from usagetop.widgets.text.line import Line
 from usagetop.widgets.text.pane import pane
-from usagetop.widgets.text.table.arrangement import GROUPINGS
+from usagetop.widgets.text.table.arrangement import GROUPINGS, needs_user
 from usagetop.widgets.text.table.bundles import Bundle, project_of
 from usagetop.widgets.text.table.columns import COLUMNS
 from usagetop.widgets.text_box import TextBox
@@ -45,6 +46,7 @@ class SessionsScreen(ActingScreen):
         *OTHER_ACTIONS,
         key("f", "f", "flip('flagged_only')", "Show only flagged sessions, or all", "Flagged"),
         key("H", "H", "history", "Open the spend history", "History"),
+        key("E", "E", "episodes", "List the earlier alerts, and go to their peaks", "Earlier alerts"),
         key("e", "e", "flip('hide_ended')", "Hide ended sessions, or show them", "Hide ended"),
         key("w", "w", "wide", "Show all columns, or few", "Wide"),
         key("right,l", "← → h l", "sideways(1)", "Scroll the wide table sideways"),
@@ -67,6 +69,7 @@ class SessionsScreen(ActingScreen):
         slash = Panel(lambda *_: [[("/", "key")]], "bar", id="slash")
         self._filter = Horizontal(slash, self._query, Menu(lambda: ways_out, "bar"), id="filter")
         self._wants_pane = True
+        self._visited: Episode | None = None  # until the snapshot of its peak has come
         self._totals = Totals()
         self._summed: tuple[Row, ...] = ()
         self.table.display = self._pane.display = self._filter.display = False
@@ -98,6 +101,7 @@ class SessionsScreen(ActingScreen):
             if self.snapshot.rows is not self._summed:
                 self._summed, self._totals = self.snapshot.rows, total(self.snapshot.rows)
             self.table.snapshot = self.snapshot
+            self._select_visited(self.snapshot)
         self.redraw()
 
     def redraw(self) -> None:
@@ -110,7 +114,7 @@ class SessionsScreen(ActingScreen):
         choices = super().bar_choices()
         if not self._is_empty:
             return choices
-        useful = [each for each in choices if each.stays or each.action.startswith(("app.", "history"))]
+        useful = [each for each in choices if each.stays or each.action.startswith(("app.", "history", "episodes"))]
         return [key_choice("d", "Demo", "demo"), *useful]
 
     def commands(self) -> list[Command]:
@@ -165,7 +169,7 @@ class SessionsScreen(ActingScreen):
         self.table.slide(step)
 
     def action_needy(self, direction: int) -> None:
-        if not self.table.select_needy(direction):
+        if not self.table.select_first(needs_user, direction):
             self.app.say("No session here is flagged or waits for you.", seconds=2)
         self._pane.redraw()
 
@@ -185,6 +189,11 @@ class SessionsScreen(ActingScreen):
 
         await self.app.push_screen(HistoryScreen())
 
+    async def action_episodes(self) -> None:
+        from usagetop.app.dashboard.screens.episodes import EpisodesScreen
+
+        await self.app.push_screen(EpisodesScreen(self._visit))
+
     async def action_demo(self) -> None:
         if self._is_empty:
             await self.app.run_action("demo")
@@ -196,6 +205,21 @@ class SessionsScreen(ActingScreen):
         if self.is_active:
             self._set_typing(False)
             await self.action_open()
+
+    def _visit(self, episode: Episode) -> None:
+        self.action_back()
+        self._visited = episode
+        self.app.go_to(episode.peak_at)
+
+    def _select_visited(self, snapshot: Snapshot) -> None:
+        episode = self._visited
+        if episode is None or snapshot.at != episode.peak_at or snapshot.progress is not None:
+            return
+        self._visited = None
+        if episode.session:
+            self.table.select_first(lambda row: (row.harness, row.id) == (episode.harness, episode.session))
+        else:
+            self.table.select_first(lambda row: isinstance(row, Bundle) and row.project == episode.project)
 
     def _set_typing(self, typing: bool) -> None:
         self._filter.display, self.key_bar.display = typing, not typing
@@ -230,7 +254,7 @@ class SessionsScreen(ActingScreen):
             view.append("all columns: ← → scroll")
         if self.table.arrangement.is_filtered:
             view.append(f"{self.table.sessions_shown} of {len(self.snapshot.rows)} shown")
-        return header.notes(self.snapshot, view, width)
+        return header.notes(self.snapshot, self._totals, view, width)
 
     def _pane_lines(self, width: int, height: int) -> list[Line]:
         row, shown = self.row, self.snapshot

@@ -74,7 +74,7 @@ async def test_copy_and_stop(home, agent):
         assert user.app.clipboard == f"cd /home/dev/shop && claude --resume {session.id} --autocompact 200k"
         await user.is_told("Copied")
         await user.press("x")
-        await user.sees("Stop Runaway?", f"claude, pid {process.pid}")
+        await user.sees("Stop Runaway?", f"claude (pid {process.pid})")
         await user.press("enter")
         assert process.poll() is None
         await user.press("x", "y")
@@ -163,3 +163,54 @@ async def test_alerts_are_sent_while_the_past_is_shown(home, tmp_path):
         assert "111k" in user.cursor
         await user.press("L")
         await user.sees("260k")
+
+
+async def test_a_cap_shows_its_plan_first_and_can_be_undone(home, agent):
+    project = home.path / "shop"
+    project.mkdir()
+    local, users = project / ".claude" / "settings.local.json", home.path / ".claude" / "settings.json"
+    home.claude(title="Runaway", cwd=project).call(20_000).call(0, 300_000).register(agent(cwd=project))
+    async with dashboard(size=(120, 30)) as user:
+        await user.press("C")
+        await user.sees("Set a cap in shop?", "settings.local.json", "It reaches 1 running session")
+        await user.press("e")
+        await user.sees("Set a cap everywhere?")
+        await user.press("enter")
+        assert not local.exists()
+        assert not users.exists()
+        await user.press("C", "y")
+        await user.is_told("Capped at 200k in shop")
+        assert json.loads(local.read_text()) == {"env": {"CLAUDE_CODE_AUTO_COMPACT_WINDOW": "200000"}}
+        await user.until(lambda: "200k" in user.cursor and "NOCAP" not in user.cursor)
+        await user.press("C", "u", "y")
+        await user.is_told("Undone")
+        assert not local.exists()
+        await user.press("C", "e", "y")
+        await user.is_told("everywhere")
+        assert "200000" in users.read_text()
+
+
+async def test_a_session_that_begins_to_wait_is_told(home, agent):
+    process = agent()
+    session = home.claude(title="Asking").call().register(process)
+    async with dashboard() as user:
+        session.register(process, "waiting", waitingFor="permission prompt")
+        await user.until(lambda: any("Asking" in toast and "permission prompt" in toast for toast in user.toasts))
+
+
+async def test_what_the_guard_did_shows_and_a_key_lifts_its_limits(home, agent):
+    home.configure("[guard]\ncost_1h = 1")
+    session = home.claude(title="Spender").call(240_000).register(agent())
+    event = {"hook_event_name": "PostToolBatch", "session_id": session.id, "transcript_path": str(session.path)}
+
+    def is_halted():
+        return '"continue": false' in home.run("hook", input=json.dumps(event | {"cwd": session.cwd})).stdout
+
+    async with dashboard() as user:
+        assert is_halted()
+        await user.until(lambda: "GUARD" in user.cursor and "halted by the guard" in user.cursor)
+        await user.sees("press A")
+        await user.press("A", "y")
+        await user.is_told("lifted until")
+        await user.until(lambda: "halted" not in user.cursor)
+        assert not is_halted()

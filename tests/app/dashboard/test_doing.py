@@ -108,3 +108,21 @@ async def test_groups_by_project_branch_and_origin(looping):
         await user.sees("etl · main 30 sessions", "shop · main 1 session")
         await user.press("b")
         await user.sees("headless 30 sessions", "terminal 1 session")
+
+
+async def test_the_drilldown_says_what_filled_the_context(home, agent):
+    session = home.claude(title="Jumped").register(agent())
+    read = use_tool(session, "Read", {"file_path": "/var/log/big.log"}, 20_000, ago=900)
+    session.add(session.prompt([{"type": "tool_result", "tool_use_id": read, "content": "x" * 570_000}], ago=890))
+    for ago in range(880, 280, -10):
+        session.call(0, 210_000, ago=ago)
+    use_tool(session.agent("Look around"), "Bash", {"command": "make all"}, ago=0)
+    async with dashboard(size=(110, 80)) as user:
+        await user.press("enter")
+        await user.sees("Filled by 90% Read", "A 200k cap would have saved about $", "files that are read again")
+        await user.press("3")
+        await user.sees("Look around Explore opus-4-7 Bash make")
+        await user.press("5")
+        await user.sees("+190k", "$0.10 Read")
+        await user.press("6")
+        await user.sees("Read 190k 90%", "start 20k", "Context 210k", "Read big.log +190k", "An estimate")

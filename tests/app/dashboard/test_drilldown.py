@@ -1,4 +1,4 @@
-"""The drill-down and the history."""
+"""The drill-down."""
 
 import re
 
@@ -17,7 +17,7 @@ async def test_each_page_and_the_way_back(home, agent):
         await user.sees("Context, in tokens", "cap 300k", "compacts at 267k", "▲ 1 compaction", "in dollars an hour")
         await user.press("3")
         await user.sees(
-            "└ Survey [b]the code Explore haiku-4-5 done 15m 5k 0 5k", "└ Read one file Explore opus-4-7 live"
+            "└ Survey [b]the code Explore haiku-4-5 done 15m 5k 0 5k", "└ Read one file Explore opus-4-7 thinking"
         )
         await user.press("s")
         assert user.order("Survey", "Read one") == ["Read one", "Survey"]
@@ -40,22 +40,6 @@ async def test_a_thousand_subagents_scroll(home):
         await user.sees("Part 999")
         await user.press("G")
         await user.sees("SUBAGENT", "└ Part 0")
-
-
-async def test_history_has_a_chart_and_the_breakdowns(home):
-    home.claude(title="Today").call(100_000, ago=0)
-    home.codex(cwd="/home/dev/infra", ago=900_000).call(200_000, ago=864_000)
-    async with dashboard(size=(100, 30)) as user:
-        await user.press("H")
-        await user.sees("Cost a day", "█", "Total 2 2 300k", "The records begin on")
-        await user.press("5")
-        await user.sees("/home/dev/infra")
-        await user.press("tab", "tab")
-        await user.sees("HARNESS", "codex")
-        await user.press("r", "r")
-        await user.sees("the last 7 days", "Total 1 1 100k")
-        await user.press("escape")
-        assert "Today" in user.cursor
 
 
 async def test_opened_while_paused_it_shows_no_earlier_visit(home):

@@ -43,7 +43,7 @@ async def test_the_pane_has_every_figure_the_reason_and_the_remedy(fleet):
         await user.sees(
             "310k of 1M", "compacts at 367k", "0 compactions", "none (default)", "launcher claude", "0 live"
         )
-        await user.sees("$0.16 in 1 h", "311k tokens", "list price", "No autocompact cap", "Resume it with a cap")
+        await user.sees("$0.16 in 1 h", "311k tokens", "list price", "No autocompact cap", "Cap it in place: press C")
         await user.press("i")
         await user.until(lambda: "compacts at" not in user.text)
 

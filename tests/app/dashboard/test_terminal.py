@@ -100,7 +100,7 @@ def test_it_comes_back_from_the_background(home, spawn, way_back):
             shell.answer("\x1a", "Stopped")
             for command in way_back:
                 shell.answer(f"{command}\n", "Fix the cart" if command == "fg" else "ready> ")
-            shell.answer("?", "Move a page")
+            shell.answer("?", "Filter as you type")
             shell.answer("?", "Fix the cart")
         shell.answer("q", "ready> ")
         shell.answer("echo left with $?\n", "left with 0")

@@ -62,10 +62,11 @@ async def test_sorting_in_an_empty_past():
 async def test_no_run_of_keys_breaks_it(seed):
     chance = random.Random(seed)
     named = ["enter", "enter", "escape", "escape", "tab", "pagedown", "up", "down", "backspace", "space"]
-    keys = [*named, *"jkgGnN/sS<bfHAewlhi[]{}L!?:cxat123456r"]
+    keys = [*named, *"jkgGnN/sS<bfHAECewlhi[]{}L!?:cxat123456r"]
     async with dashboard(size=chance.choice([(80, 24), (40, 10), (170, 45)])) as user:
         for _ in range(12):
             user.type_at_once(*chance.choices(keys, k=12))
             await user.pilot.pause()
-        user.type_at_once(*["escape"] * 150, "L")
-        await user.until(lambda: len(user.app.screen_stack) == 1 and "Fix the" in user.text)
+        user.type_at_once(*["escape"] * 150, "L", *"/the end")
+        await user.sees("/the end", "live")
+        user.type_at_once("escape", "q", *"?jk")

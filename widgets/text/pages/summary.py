@@ -26,6 +26,9 @@ def verdict_page(detail: Detail, problems: Sequence[Problem], width: int, keys: 
         cost = words.dollars(detail.lifetime.cost_usd, detail.lifetime.is_floor)
         lifetime = f"{words.tokens(detail.lifetime.tokens)} tokens, {cost} by the harness's own totals"
         facts.append(Fact("Lifetime", [[(lifetime, "")]]))
+    if row.resume and any(alert.step == "cap" for alert in row.alerts):
+        notes = [(f" {note}", "dim") for note in verdict.resume_notes(row)]
+        facts.append(Fact("Resume", [[(row.resume, ""), *notes]]))
     left = min(76, width // 2)
     room = width if width < verdict.SIDE_BY_SIDE else width - left - 3
     why = [*verdict.reasons(row, problems, room, keys), *_worth(detail, room)]

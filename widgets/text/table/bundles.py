@@ -48,6 +48,7 @@ def bundled(members: Sequence[Row], alert: ProjectAlert | None = None, group: st
         project=folder,
         state="ended",
         alerts=(alert,) if alert else (),
+        acknowledged=alert is not None and alert.level == "notice",
         last=max(row.last or 0 for row in members) or None,
         spark=tuple(map(sum, zip(*sparks, strict=False))),
         floors=Floors(subagents_live=totals.subagents_live, subagents24h=totals.subagents24h),
