@@ -47,7 +47,7 @@ class CallView(Value, frozen=True):
 
 
 class ContextPart(Value, frozen=True):
-    source: str  # a tool's name, `start`, `summary`, `prompts` or `replies`
+    source: str  # a tool's name, `start`, `summary`, `prompts`, `replies` or `unknown`
     tokens: int
 
 

@@ -12,11 +12,12 @@ from usagetop.readers.base import NEVER
 from usagetop.readers.ledger import PROMPTS, Context, Step, Thread
 
 START, SUMMARY, REPLIES = "start", "summary", "replies"
+UNKNOWN = "unknown"  # the archive keeps no tools, and some harnesses record none
 
 
 class Addition(Struct, gc=False):
     time: float
-    source: str  # a tool's name, `START`, `SUMMARY`, `PROMPTS` or `REPLIES`
+    source: str  # a tool's name, `START`, `SUMMARY`, `PROMPTS`, `REPLIES` or `UNKNOWN`
     detail: str | None
     tokens: float
 
@@ -67,7 +68,7 @@ def additions(thread: Thread, most_calls: int | None = None) -> list[Addition]:
         elif growth:
             reply = min(growth, outputs.get(earlier.time, 0))
             found.append(Addition(earlier.time, REPLIES, None, reply))
-            found += _shared_out(growth - reply, between, context.time)
+            found += _shared_out(growth - reply, between, context.time, PROMPTS if thread.steps else UNKNOWN)
         earlier = context
     return found
 
@@ -108,8 +109,8 @@ def _steps_after(steps: list[Step], time: float) -> list[Step]:
     return later
 
 
-def _shared_out(tokens: float, steps: list[Step], time: float) -> list[Addition]:
+def _shared_out(tokens: float, steps: list[Step], time: float, otherwise: str) -> list[Addition]:
     if not steps:
-        return [Addition(time, PROMPTS, None, tokens)]
+        return [Addition(time, otherwise, None, tokens)]
     whole = sum([step.size + 1 for step in steps])
     return [Addition(step.time, step.source, step.detail, tokens * (step.size + 1) / whole) for step in steps]

@@ -14,7 +14,8 @@ from msgspec.structs import replace
 from usagetop.readers.ledger import Call, Thread
 from usagetop.store.pricing.prices import Prices
 
-SUMMARY_TOKENS = 3_000
+# A summary is taken to be this share of what the model has written since the last one.
+_SUMMARY_SHARE, _LONGEST_SUMMARY = 0.1, 8_000
 _tokens = attrgetter("tokens")
 
 
@@ -28,7 +29,9 @@ def savings(thread: Thread, compacts_at: int, prices: Prices) -> Iterator[tuple[
     start = min(calls[0].prompt, compacts_at // 3)  # the instructions and tools, unless it began as a copy
     compactions = sorted(thread.compactions.values(), reverse=True)
     earlier, context, growth = calls[0], calls[0].prompt, 0  # `context` is the size under the cap
+    written = 0
     for call in calls[1:]:
+        written += earlier.output
         prompt, was_compacted = call.prompt, False
         while compactions and compactions[-1] <= call.time:
             was_compacted = compactions.pop() >= earlier.time
@@ -37,14 +40,14 @@ def savings(thread: Thread, compacts_at: int, prices: Prices) -> Iterator[tuple[
             growth = prompt - earlier.prompt
             context = max(context + growth, min(prompt, start))
         elif context == earlier.prompt or earlier.prompt < compacts_at:  # the cap would not have spared this one
-            context, is_full = prompt, False
+            context, is_full, written = prompt, False, 0
         else:
             context += max(growth, 0)
-            yield call, *_price_of(_compaction(earlier, earlier.prompt + growth), prices)
+            yield call, *_price_of(_compaction(earlier, earlier.prompt + growth, written), prices)
         if is_full:
-            summing_up = _compaction(call, context)
-            context = start + SUMMARY_TOKENS
-            yield call, *_difference(call, [summing_up, _resized(call, context, SUMMARY_TOKENS)], prices)
+            summing_up, written = _compaction(call, context, written), 0
+            context = start + summing_up.output
+            yield call, *_difference(call, [summing_up, _resized(call, context, summing_up.output)], prices)
         elif was_compacted and context != prompt:
             yield call, *_difference(call, [_resized(call, context, max(growth, 0))], prices)
         elif context != prompt:
@@ -62,8 +65,9 @@ def _main_loop(thread: Thread) -> list[Call]:
     return [call for call in thread.calls.values() if (call.time, call.prompt) in contexts]
 
 
-def _compaction(like: Call, context: int) -> Call:
-    return replace(_resized(like, context), output=SUMMARY_TOKENS, reasoning=0, searches=0)
+def _compaction(like: Call, context: int, written: int) -> Call:
+    summary = min(round(written * _SUMMARY_SHARE), _LONGEST_SUMMARY)
+    return replace(_resized(like, context), output=summary, reasoning=0, searches=0)
 
 
 def _resized(call: Call, prompt: int, new: int | None = None) -> Call:

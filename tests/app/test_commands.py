@@ -1,5 +1,7 @@
 """The command line, and the settings file."""
 
+import csv
+import io
 import json
 import os
 import re
@@ -67,6 +69,13 @@ def test_info_finds_by_id_or_title_and_says_why_not(home):
 @pytest.mark.parametrize(
     ("arguments", "code", "said"),
     [
+        (["--line", "--csv"], 2, "give one of them"),
+        (["report", "--by", "day,day"], 2, "two different ones"),
+        (["report", "--by", "project,colour"], 2, "'colour' is not one of"),
+        (["report", "--since", "soon"], 2, "is not a day"),
+        (["alerts", "--since", "2900-01-01"], 2, "still to come"),
+        (["--host", "a", "alerts"], 2, "this machine only"),
+        (["completion", "csh"], 2, "invalid choice"),
         (["--at", "soon"], 2, "'soon' is not a time"),
         (["--at", "25:00"], 2, "'25:00' is not a time"),
         (["--deadline", "5"], 2, "750ms"),
@@ -85,6 +94,13 @@ def test_bad_usage_names_the_cause(home, arguments, code, said):
 @pytest.mark.parametrize(
     ("text", "said"),
     [
+        (
+            "[thresholds]\ncontext_warn = 99999999999999999999999",
+            "`thresholds.context_warn`: expected a whole number <=",
+        ),
+        ("[thresholds]\ncost_1h_warn = 99999999999999999999999", "`thresholds.cost_1h_warn`: expected a number <="),
+        ("[budgets]\nday = 0", "`budgets.day`: expected a number >"),
+        ("[budgets]\nprojects.shop.mnth = 5", 'unknown key `budgets.projects."shop".mnth`; did you mean `month`'),
         ("them = 'dark'", "unknown key `them`; did you mean `theme`"),
         ("theme = 'pink'", "`theme`: 'pink'"),
         ("[thresholds]\ncontext_wrn = 5", "`thresholds.context_wrn`"),
@@ -189,3 +205,31 @@ def test_codex_limits_are_the_newest_reading(home):
     ]
     said = r"codex 5h 85%, full at about .*, resets in \d+[mh] · week 21%, resets in \dd \(5m ago\)"
     assert re.search(said, home.run("--once").stdout)
+
+
+def test_the_statusline_agrees_with_the_table_on_forks_and_old_subagents(home):
+    source = home.claude().call(100_000, id="shared", ago=900)
+    fork = home.claude().call(100_000, id="shared", ago=800).call(20_000)
+    old = home.claude()
+    old.add(old.prompt(ago=40)).call(20_000, version="2.0.76")
+    agent = home.claude(id=old.id, path=old.path.with_name("agent-a1.jsonl"))
+    agent.add(agent.prompt()).call(40_000, version="2.0.76")
+    for session, cost in ((fork, 0.1), (old, 0.3), (source, 0.5)):
+        status = json.dumps({"session_id": session.id, "transcript_path": str(session.path)})
+        assert f"${cost:.2f}" in home.run("statusline", "--no-cache", input=status).stdout
+        assert home.stats(session, "--no-cache")["costUsd24h"] == pytest.approx(cost)
+
+
+def test_line_csv_and_quiet_serve_a_script(home):
+    assert home.run("--line").stdout == "0 sessions · $0.00/h · $0.00 in 24 h\n"
+    assert home.run("--quiet").stdout == ""
+    home.claude().call(model="mystery")
+    assert home.run("--once", "--quiet", code=4).stderr == ""
+    home.claude(title="=1+1").call(0, 300_000)
+    assert (
+        home.run("--once", "--line").stdout == "2 sessions · 1 flagged · CTX · ≥$0.15/h · ≥$0.15 in 24 h · 1 problem\n"
+    )
+    flagged, unpriced = csv.DictReader(io.StringIO(home.run("--csv", "--check", code=3).stdout))
+    assert (flagged["title"], flagged["alerts"], flagged["costUsd24h"]) == ("'=1+1", "CTX:warn", "0.150000")
+    assert (unpriced["costUsd24h"], unpriced["unpricedModels"]) == ("", "mystery")
+    assert home.run("--quiet", code=3).stdout == ""

@@ -2,12 +2,14 @@ import csv
 import io
 import os
 import time
+from contextlib import closing
 from datetime import date, timedelta
 
 import pytest
 
 from tests.support.home import linux_only
 from tests.support.records import OPUS
+from usagetop.store.model.calendar import Calendar
 
 DAY = 86400
 BUCKETS = ("inputTokens", "outputTokens", "reasoningTokens", "cacheReadTokens", "cacheWriteTokens")
@@ -118,3 +120,87 @@ def test_mux_says_why_it_has_nothing(home, tmp_path):
     os.mkfifo(home.mux("bad").folder / "chat.jsonl")
     report = home.json("report", "--harness", "mux")
     assert (report["totals"]["tokens"], report["totals"]["complete"], len(report["problems"])) == (5, False, 1)
+
+
+def test_a_project_is_the_repository_and_can_be_picked_by_name_or_folder(home):
+    shop = home.path / "shop"
+    home.write("shop/api/.keep", "")
+    (shop / ".git").mkdir()
+    home.claude(cwd=shop).call(1)
+    home.claude(cwd=shop / "api").call(20)
+    home.claude(cwd="/home/dev/infra").call(300)
+    assert tokens(home, "--by", "project") == {str(shop): 21, "/home/dev/infra": 300}
+    assert tokens(home, "--by", "folder", "--project", "SHOP") == {str(shop): 1, str(shop / "api"): 20}
+    assert home.json("report", "--project", ".", cwd=shop / "api")["totals"]["tokens"] == 21
+    assert tokens(home, "--by", "harness", "--project", "/home/dev/infra/") == {"claude": 300}
+    assert "No usage is recorded in 'shoe'" in home.run("report", "--project", "shoe").stdout
+
+
+def test_each_call_goes_to_the_branch_of_its_time(home):
+    session = home.claude().call(1, ago=90, gitBranch="main", entrypoint="cli")
+    session.call(20, ago=80, gitBranch="cart").call(300, ago=60, gitBranch="main").agent().call(4000, ago=70)
+    home.claude().call(50_000, entrypoint="sdk-cli")
+    assert tokens(home, "--by", "branch") == {"main": 301, "cart": 4020, "(no branch)": 50_000}
+    assert tokens(home, "--by", "origin") == {"terminal": 4321, "headless": 50_000}
+
+
+def test_two_levels_have_keys_and_subtotals(home):
+    home.claude().call(100_000).call(20_000, model="claude-sonnet-4-6")
+    home.claude(cwd="/home/dev/infra").call(110_000)
+    report = home.json("report", "--by", "Project, model")
+    assert [(row["keys"], row["tokens"]) for row in report["rows"]] == [
+        (["/home/dev/shop", OPUS], 100_000),
+        (["/home/dev/shop", "claude-sonnet-4-6"], 20_000),
+        (["/home/dev/infra", OPUS], 110_000),
+    ]
+    assert [(row["project"], row["costUsd"]) for row in report["subtotals"]] == [
+        ("/home/dev/shop", 0.56),
+        ("/home/dev/infra", 0.55),
+    ]
+    lines = home.run("report", "--by", "project,model").stdout.splitlines()
+    assert [line.split()[-1] for line in lines[1:7]] == ["$0.56", "$0.50", "$0.06", "$0.55", "$0.55", "$1.11"]
+    assert home.run("report", "--by", "project,model", "--csv").stdout.startswith("project,model,provider,sessions,")
+
+
+def test_hours_and_a_start_within_a_day_are_exact(home):
+    session = home.claude()
+    for count, time_of_day in ((1, "01:59"), (20, "02:06"), (300, "02:08"), (4000, "02:31"), (50_000, "10:08")):
+        session.call(count, timestamp=f"2026-03-09T{time_of_day}:00Z")
+    assert sum(tokens(home).values()) == 54_321
+    report = home.json("report", "--at", "2026-03-09T10:07Z", "--since", "8h", "--by", "hour", "--tz", "Asia/Kolkata")
+    assert {row["hour"]: row["tokens"] for row in report["rows"]} == {"2026-03-09 07:00": 300, "2026-03-09 08:00": 4000}
+    assert (report["since"], report["previous"]["tokens"]) == ("2026-03-09T02:07:00Z", 21)
+    assert tokens(home, "--since", "2026-03-09T11:07", "--tz", "Asia/Tokyo") == {"2026-03-09": 54_300}
+
+
+def test_a_range_is_compared_with_the_period_before_where_that_is_known(home):
+    session = home.claude().call(200_000, ago=13 * DAY).call(300_000, ago=6 * DAY)
+    home.claude(cwd="/home/dev/infra").call(100_000, ago=0)
+    report = home.json("report", "--since", "7d", "--by", "project")
+    assert [(row["costUsd"], row["previousCostUsd"]) for row in report["rows"]] == [(1.5, 1), (0.5, 0)]
+    assert [report["previous"][name] for name in ("since", "costUsd", "complete")] == [day(13), 1, True]
+    assert (report["since"], report["totals"]["costUsd"]) == (day(6), 2)
+    said = home.run("report", "--since", "7d", "--by", "project").stdout
+    assert all(change in said for change in ("+50%", "new", "+100%"))
+    assert home.json("report", "--since", "10d")["previous"]["complete"] is False  # the records begin inside it
+    assert home.json("report", "--since", "14d")["previous"] is home.json("report")["previous"] is None
+    session.call(ago=99 * DAY)
+    assert home.json("report", "--since", "14d")["previous"]["costUsd"] == 0
+
+
+def test_cache_misses_are_summed_over_the_range(home):
+    home.claude().call(0, write=80_000, ago=3 * DAY).call(0, write=80_000, ago=2 * DAY).call(0, 80_000).call(
+        100_000, ago=0
+    )
+    assert home.json("report")["cacheMisses"] == {"calls": 2, "costUsd": 1}
+    assert "1 call that missed the cache cost $0.50" in home.run("report", "--since", "today").stdout
+
+
+def test_a_row_opens_into_its_sessions_and_days(home):
+    both = home.claude().call(1, ago=DAY).call(20, model="mystery", ago=0)
+    other = home.claude(cwd="/home/dev/infra").call(300, ago=0)
+    with closing(home.store()) as store:
+        report = store.report(Calendar())
+    opus = report.within("model", report.rows("model")[0])
+    assert [(row.key, row.tokens) for row in opus.rows("session")] == [(other.id, 300), (both.id, 1)]
+    assert [row.tokens for row in report.within("day", report.rows("day")[1]).rows("project")] == [300, 20]
