@@ -32,7 +32,7 @@ class AgentReader(FileReader):
     program: ClassVar[Program]
     # Whether every process writes its pid down, so that none has to be tied to a session by its folder.
     always_claims: ClassVar[bool] = False
-    resume_option: ClassVar[str]
+    resume_option: ClassVar[str] = "--resume"
     configured_by_files = True
     compact_command = "/compact"
     clear_command = "/clear"
@@ -41,7 +41,7 @@ class AgentReader(FileReader):
         super().__init__(home, env)
         self.approvals = Approvals(containers=("docker", "podman"))
         self._claims: dict[str, Claims] = {}  # by root
-        self._verdicts = Verdicts(self.name, self.program.variables, env)
+        self._verdicts = Verdicts(self.program.variables, env, self.caps_in_place)
 
     @abstractmethod
     def identify(self, root: str, path: str) -> Identity | None:
@@ -86,8 +86,8 @@ class AgentReader(FileReader):
             return super().remedy(root, facts, presence)
         changes = " and ".join(f"{'.'.join(keys)} to {str(value).lower()}" for keys, value in lasting.values.items())
         path = lasting.project_file if lasting.project_file == presence.cap.source else None
-        resume = f"start it as before, with {self.resume_option} {facts.id}"
-        return Remedy(advice=f"Set {changes} in {path or lasting.user_file}, then {resume}. {lasting.note}".rstrip())
+        then = "" if self.caps_in_place else f", then start it as before, with {self.resume_option} {facts.id}"
+        return Remedy(advice=f"Set {changes} in {path or lasting.user_file}{then}. {lasting.note}".rstrip())
 
     def describe(self, root: str, path: str, status: os.stat_result, recent: bool) -> Source | None:
         identity = self.identify(root, path)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 import zlib
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from typing import Annotated, Any
@@ -189,12 +188,17 @@ def counts_of(call: Call) -> tuple[int, int]:
 
 def not_among(calls: Mapping[str, Call], counted: Iterable[Call]) -> dict[str, Call]:
     """Of calls that a harness has written down twice, under unrelated ids, those that the other list lacks."""
-    unclaimed, missing = Counter(map(counts_of, counted)), {}
-    for key, call in calls.items():
-        if unclaimed[counts_of(call)]:
-            unclaimed[counts_of(call)] -= 1
-        else:
-            missing[key] = call
+    unclaimed: dict[tuple[int, int], list[float]] = {}
+    for call in counted:
+        unclaimed.setdefault(counts_of(call), []).append(call.time)
+    missing = dict(calls)
+    for patience in (PAIRING_SECONDS, float("inf")):  # of several with the same counts, the near ones pair first
+        for key, call in list(missing.items()):
+            times = unclaimed.get(counts_of(call), [])
+            twin = next((time for time in times if abs(time - call.time) <= patience), None)
+            if twin is not None:
+                times.remove(twin)
+                del missing[key]
     return missing
 
 

@@ -1,4 +1,4 @@
-"""Works out a cap from the settings that a harness reads once, when it starts."""
+"""Works out a cap from settings, which most harnesses read only when they start."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ T = TypeVar("T")
 
 SWITCHED_OFF = "switched off"
 _START_UP_SECONDS = 5  # in which a harness rewrites its own settings
+_REMEMBERED_PROCESSES = 1000
 _MAX_BYTES = 16 << 20
 
 
@@ -92,12 +93,13 @@ class Settings:
 
 
 class Verdicts:
-    """A running session keeps what it started with, so what was seen of it outlasts later edits, and this run."""
+    """Unless it `follows_files`, a session keeps what it started with. What was seen of that outlasts this run."""
 
-    def __init__(self, harness: str, variables: Collection[str], env: Mapping[str, str]) -> None:
-        self._harness = harness
+    def __init__(self, variables: Collection[str], env: Mapping[str, str], follows_files: bool) -> None:
         self._variables = variables
         self._env = env
+        self._follows_files = follows_files
+        self._launches: dict[Process, processes.Launch | None] = {}
 
     def of(
         self,
@@ -107,29 +109,33 @@ class Verdicts:
         memory: Memory,
         failures: dict[str, str],
     ) -> Verdict:
-        at_present = _decided(decide, Settings(self._env, None, failures))
         if process is None:
-            return at_present
-        key = f"{self._harness}/verdict/{process.pid}/{processes.start_mark(process.pid)}"
+            return _decided(decide, Settings(self._env, None, failures))
+        settings = self._settings_of(process, failures)
+        verdict = _decided(decide, settings)
+        if self._follows_files:
+            return verdict
+        key = f"verdict/{process.pid}/{facts.id}"
         subject = facts.cwd, facts.requested_model, facts.model, facts.window
         with suppress(msgspec.DecodeError):
             seen = msgspec.msgpack.decode(memory.get(key) or b"", type=_Seen)
             if abs(seen.started - process.started) <= processes.START_SLACK_SECONDS and seen.subject == subject:
                 return seen.verdict
-        verdict = self._at_start(process, decide)
+        for path in settings.paths:
+            if (found := stamp(path)) and found[1] / 1e9 > process.started + _START_UP_SECONDS:
+                return Verdict(Cap(note=f"{path} changed after the session started."), verdict.window)
         if verdict.cap.mode != "unknown":
             with suppress(UnicodeError):  # a path need not be valid text
                 memory[key] = msgspec.msgpack.encode(_Seen(process.started, subject, verdict))
-        return verdict if verdict.window else Verdict(verdict.cap, at_present.window)
-
-    def _at_start(self, process: Process, decide: Callable[[Settings], Verdict]) -> Verdict:
-        launch = processes.inspect(process.pid, self._variables)
-        settings = Settings(launch.env if launch else None, (launch.argv if launch else None) or (), {})
-        verdict = _decided(decide, settings)
-        for path in settings.paths:
-            if (found := stamp(path)) and found[1] / 1e9 > process.started + _START_UP_SECONDS:
-                return Verdict(Cap(note=f"{path} changed after the session started."))
         return verdict
+
+    def _settings_of(self, process: Process, failures: dict[str, str]) -> Settings:
+        if process not in self._launches:
+            if len(self._launches) >= _REMEMBERED_PROCESSES:
+                self._launches.clear()
+            self._launches[process] = processes.inspect(process.pid, self._variables)
+        launch = self._launches[process]
+        return Settings(launch.env if launch else None, (launch.argv if launch else None) or (), failures)
 
 
 class _Seen(Struct):

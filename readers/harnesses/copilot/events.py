@@ -150,6 +150,8 @@ class Events(LineLedger, kw_only=True):
             elif isinstance(event.type, str) and event.type in _READ_EVENTS:
                 self.copies_until = 0
                 self._event(self.thread_of(event.agent_id), event, time)
+                if self.requests:  # whichever thread asked, the session waits for its user, even between turns
+                    self.thread.stall(time, "waiting", PERMISSION)
 
     def _copy(self, event: _Event) -> None:
         data, thread, time = event.data, self.thread, self.copies_until
@@ -244,10 +246,8 @@ class Events(LineLedger, kw_only=True):
             loop.reply, loop.is_billed = reply, False
 
     def _permission(self, request: str, is_asked: bool, time: float) -> None:
-        """Whichever thread asks, it is the session that waits for its user."""
         if is_asked:
             self.requests.append(request)
-            self.thread.stall(time, "waiting", PERMISSION)
         elif request in self.requests:
             self.requests.remove(request)
             if not self.requests:

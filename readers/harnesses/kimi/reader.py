@@ -96,7 +96,7 @@ class KimiReader(AgentReader):
     ledger_type = Wire
     suffixes = (_WIRE,)
     always_claims = True
-    resume_option = "--session"
+    caps_in_place = True
     clear_command = "/new"
     program = Program(
         names=("kimi", "kimi-code"),

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, ClassVar
 
-from msgspec import Raw, Struct
+from msgspec import Raw, Struct, field
 
 from usagetop.readers import conversation
 from usagetop.readers.conversation import NO_TIME, NO_USAGE, NOTHING, Moment, Toolbox
@@ -19,9 +19,18 @@ _TOOLS = Toolbox(shells=("bash", "powershell"), on_files=("read", "write", "edit
 _LOCAL_PROVIDERS = ("ollama", "lmstudio")
 _MAX_TASKS = 64
 _ENTRIES = frozenset(
-    ("session", "message", "usage", "compaction", "branch_summary", "session_info", "thinking_level_change")
+    (
+        "session",
+        "message",
+        "usage",
+        "compaction",
+        "branch_summary",
+        "session_info",
+        "thinking_level_change",
+        "model_change",
+    )
 )
-_OTHER_ENTRIES = ("model_change", "context_edit", "custom", "custom_message", "label")
+_OTHER_ENTRIES = ("context_edit", "custom", "custom_message", "label")
 _ROLES = ("system", "user", "assistant", "toolResult", "bashExecution", "custom", "hookMessage")
 _COMPACTION_FLOOR = "This version of pi does not record the calls that compact."
 _SUBAGENT_FLOOR = "pi records a subagent's calls only when it returns."
@@ -36,7 +45,7 @@ class _Usage(Struct, rename="camel"):
     output: Tokens
     cache_read: Tokens = 0
     cache_write: Tokens = 0
-    cache_write1h: Tokens | None = None
+    cache_write_1h: Tokens | None = field(default=None, name="cacheWrite1h")
     reasoning: Tokens | None = None
     cost: _Cost | float | None = None
 
@@ -44,7 +53,7 @@ class _Usage(Struct, rename="camel"):
         prompt = self.input + self.cache_read + self.cache_write
         counts = prompt, self.cache_read, self.cache_write, self.output, self.reasoning or 0
         call = conversation.call_of_totals(time, model, *counts)
-        call.write_1h = min(self.cache_write1h or 0, call.write_5m)
+        call.write_1h = min(self.cache_write_1h or 0, call.write_5m)
         call.write_5m -= call.write_1h
         call.stored_cost = conversation.cost_of(self.cost.total if isinstance(self.cost, _Cost) else self.cost)
         if provider in _LOCAL_PROVIDERS:
@@ -78,6 +87,7 @@ class _Entry(Struct, rename="camel"):
     cwd: Any = None
     parent_session: Any = None
     name: Any = None
+    model_id: Any = None
     thinking_level: Any = None
 
 
@@ -150,7 +160,6 @@ class Transcript(LineLedger, kw_only=True):
         elif message and message.role == "assistant" and message.usage:
             call = message.usage.call(self.copies_until, message.provider, message.model)
             if call.prompt:
-                self.thread.model = call.model
                 conversation.inherit(self.thread, call.time, call.prompt)
 
     def _describe(self, entry: _Entry, time: float) -> None:
@@ -161,9 +170,15 @@ class Transcript(LineLedger, kw_only=True):
             thread.change("effort", None if entry.thinking_level == "off" else as_text(entry.thinking_level), time)
         elif message and message.role == "user" and not thread.prompt_mark:
             thread.prompt_mark = conversation.mark_of(conversation.text_of(message.content))
-        elif message and message.role == "assistant" and as_text(message.provider) and as_text(message.model):
-            self.provider = message.provider
-            thread.change("requested_model", f"{message.provider}/{message.model}", time)
+        elif entry.type == "model_change":
+            self._choose(entry.provider, entry.model_id, time)
+        elif message and message.role == "assistant":
+            self._choose(message.provider, message.model, time)
+
+    def _choose(self, provider: object, model: object, time: float) -> None:
+        if as_text(provider) and as_text(model):
+            self.provider, self.thread.model = as_text(provider), as_text(model)
+            self.thread.change("requested_model", f"{provider}/{model}", time)
 
     def _entry(self, entry: _Entry, time: float) -> None:
         thread, key = self.thread, f"{as_text(entry.id)}@{time}"

@@ -58,7 +58,6 @@ class QwenReader(AgentReader):
     name = "qwen"
     ledger_type = Session
     suffixes = (".jsonl",)
-    resume_option = "--resume"
     compact_command = "/compress"
     program = Program(
         names=("qwen", "qwen-code"),

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+import msgspec
 from msgspec import Struct
 
 from usagetop.readers import conversation
@@ -59,7 +60,12 @@ class Session(Ledger, kw_only=True):
 def read_runs(path: str) -> dict[str, list[Run]]:
     """By session. A line that cannot be read leaves its run open, and the session with a floor."""
     runs: dict[str, dict[float, Run]] = {}
-    for line in read_bytes(path).splitlines():
+    data = read_bytes(path)
+    try:
+        lines = list(map(bytes, msgspec.json.Decoder(msgspec.Raw).decode_lines(data)))
+    except MALFORMED:
+        lines = data.splitlines()
+    for line in lines:
         with suppress(*MALFORMED):
             run = decode_json(line, Run)
             runs.setdefault(run.session_id, {})[run.start_time] = run
