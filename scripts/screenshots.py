@@ -12,11 +12,13 @@ from scripts import environment
 SHOTS = {
     "table-80x24": ((80, 24), "dark", []),
     "table-200x50": ((200, 50), "dark", ["b"]),
-    "dashboard": ((160, 27), "dark", []),
-    "drilldown": ((120, 44), "dark", ["enter"]),
-    "charts": ((100, 28), "dark", ["slash", *"cart", "enter", "enter", "2"]),
+    "dashboard": ((160, 28), "dark", []),
+    "drilldown": ((120, 46), "dark", ["enter"]),
+    "charts": ((100, 28), "dark", [*"/cart total", "enter", "enter", "2"]),
     "subagents": ((110, 28), "dark", ["enter", "3"]),
-    "history": ((100, 28), "dark", ["H", "4"]),
+    "why": ((100, 27), "dark", [*"/deploy", "enter", "enter", "6"]),
+    "alerts": ((120, 32), "dark", ["E"]),
+    "history": ((100, 30), "dark", ["H", "5"]),
     "light": ((110, 26), "light", ["j"]),
 }
 

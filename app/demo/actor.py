@@ -116,8 +116,8 @@ class Actor:
     def _run_away(self, time: float) -> None:
         rushing = self._spawned < _MOST_IN_ALL
         if self._chance.random() < (0.7 if rushing else 0.15):
-            self._call(time, self._chance.randint(1800, 3400))
-            self._call(time + 0.1, 200, _DELEGATING)
+            self._call(time, 400)
+            self._call(time + 0.1, self._chance.randint(1600, 3200), _DELEGATING)
         if rushing and len(self._working) < _MOST_AT_ONCE:
             self._spawn(time, self._chance.randint(5, 12))
         self._advance_agents(time, 0.35)

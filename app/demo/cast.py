@@ -45,7 +45,7 @@ PARTS = (
     Part("Chase the deploy error", "infra", 1.2, 0.56, cap=300_000, plot="hangs"),
     Part("Green the schema tests", "shop", 0.9, model=SONNET, cap=150_000, branch="cart-total", plot="fails"),
     Part("Translate the guides", "docs-site", 1.1, 0.07, model=SONNET, cap=150_000, plot="throttled"),
-    Part("Write the API guide", "docs-site", 7.0, 2.1, "idle", model=SONNET, cap=120_000),
+    Part("Write the API guide", "docs-site", 7.0, 2.1, "idle", model=SONNET, cap=150_000),
     Part("Backfill the audit log", "auth", 12.5, 10.5, None, cap=None, plot="ran away"),
     Part("Add order filters", "shop", 13.0, 9.5, None),
     Part("Rotate the signing keys", "auth", 21.0, 18.5, None, model=SONNET),

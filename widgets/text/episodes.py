@@ -13,7 +13,7 @@ from usagetop.widgets.text.line import Line, rule, wrap
 
 _SLOTS = (
     Slot("ALERT"),
-    Slot("ON", 40, least=16),
+    Slot("ON", 48, least=28),
     Slot("ROSE"),
     Slot("PEAKED", priority=1),
     Slot("CLEARED"),
@@ -22,23 +22,23 @@ _SLOTS = (
 )
 
 
-def episode_table(episodes: Sequence[Episode], now: float, width: int) -> list[Line]:
-    return grid(_SLOTS, [_cells(episode, now) for episode in episodes], width)
+def episode_table(episodes: Sequence[Episode], now: float, width: int, with_ids: bool = True) -> list[Line]:
+    return grid(_SLOTS, [_cells(episode, now, with_ids) for episode in episodes], width)
 
 
 def episode_pane(episode: Episode, now: float, width: int) -> list[Line]:
     lasted = words.span((episode.cleared_at or now) - episode.raised_at)
     length = f"for {lasted}" if episode.cleared_at else f"for {lasted} so far"
-    lines = [rule(_subject(episode), width, [(length, "dim")])]
+    lines = [rule(_subject(episode, with_id=True), width, [(length, "dim")])]
     lines += wrap([(episode.message, "")], width, [(f"{episode.badge} ", episode.level)])
     return [*lines, [(episode.project, "dim")]] if episode.project else lines
 
 
-def _cells(episode: Episode, now: float) -> list[Line]:
+def _cells(episode: Episode, now: float, with_id: bool) -> list[Line]:
     cleared = episode.cleared_at
     return [
         [(f"{MARKS[episode.level]} {episode.badge}", episode.level)],
-        _subject(episode),
+        _subject(episode, with_id),
         [(words.moment(episode.raised_at, now), "")],
         [(words.moment(episode.peak_at, now), "")],
         [("not yet", episode.level)] if cleared is None else [(words.moment(cleared, now), "")],
@@ -47,7 +47,8 @@ def _cells(episode: Episode, now: float) -> list[Line]:
     ]
 
 
-def _subject(episode: Episode) -> Line:
+def _subject(episode: Episode, with_id: bool) -> Line:
     if episode.session:
-        return [(f"{short_id(episode.session)} ", "dim"), (episode.title or project_name(episode.project), "")]
+        lead = f"{short_id(episode.session)} " if with_id or not episode.title else ""
+        return [(lead, "dim"), (episode.title or project_name(episode.project), "")]
     return [(episode.title or f"project {project_name(episode.project)}", "")]

@@ -12,7 +12,6 @@ from usagetop.app.dashboard.screens.base import BaseScreen
 from usagetop.app.dashboard.screens.question import Answer, Question
 from usagetop.app.errors import UserError
 from usagetop.store.model.rows import FLAGGED, ProjectAlert, Row
-from usagetop.widgets.text.line import Line
 from usagetop.widgets.text.table.bundles import Bundle
 
 if TYPE_CHECKING:
@@ -101,14 +100,9 @@ class ActingScreen(BaseScreen):
     ) -> None:
         if plan.apply is None and not others:
             raise UserError(" ".join(plan.lines))
-        paragraphs: list[Line] = [
-            [(title, "critical" if grave else "bold")],
-            [],
-            *([(text, "")] for text in plan.lines),
-        ]
         answers = [Answer("y", yes, partial(self._carry_out, plan.apply, refusal))] if plan.apply else []
         self.app.clear_notifications()
-        await self.app.push_screen(Question(paragraphs, [*answers, *others], grave))
+        await self.app.push_screen(Question(title, plan.lines, [*answers, *others], grave))
 
     async def _carry_out(self, apply: Callable[[], str], refusal: str) -> None:
         """In the background, since a process or a daemon can take seconds to answer."""

@@ -105,9 +105,9 @@ class EpisodesScreen(PagedScreen):
         if history is None:
             return self._reading.lines() if self._reading else []
         nothing = "No alert in what could be read." if history.problems else "No alert. r looks further back."
-        lines = (
-            episodes.episode_table(history.episodes, history.now, width) if history.episodes else [[], [(nothing, "")]]
-        )
+        lines: list[Line] = [[], [(nothing, "")]]
+        if history.episodes:
+            lines = episodes.episode_table(history.episodes, history.now, width, with_ids=False)
         return [*lines, [], *problem_list(history.problems, width)] if history.problems else lines
 
     def _pane_lines(self, width: int, _: int) -> list[Line]:

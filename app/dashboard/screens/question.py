@@ -15,7 +15,7 @@ from usagetop.widgets.menu import Menu, key_choice
 from usagetop.widgets.page import Page
 from usagetop.widgets.text.line import Line, wrap
 
-_WIDTH, _FRAME = 76, 5  # of the box, and of its border, margins and scrollbar
+_WIDTH, _FRAME = 90, 5  # of the box, and of its border, margins and scrollbar
 _ANSWER_KEYS = "yYeEpPuU"
 
 
@@ -34,9 +34,10 @@ class Question(ModalScreen[None], inherit_bindings=False):
         *MOVING,
     ]
 
-    def __init__(self, paragraphs: Sequence[Line], answers: Sequence[Answer], grave: bool = False) -> None:
+    def __init__(self, title: str, sentences: Sequence[str], answers: Sequence[Answer], grave: bool = False) -> None:
         super().__init__(classes="grave" if grave else None)
-        self._paragraphs = paragraphs
+        self._title = title
+        self._sentences = sentences
         self._answers = answers
         self._page = Page(self._lines)
 
@@ -68,4 +69,8 @@ class Question(ModalScreen[None], inherit_bindings=False):
         self._page.move(pages=pages)
 
     def _lines(self, width: int, _: int) -> list[Line]:
-        return [*(line for paragraph in self._paragraphs for line in wrap(paragraph, width)), []]
+        lines = wrap([(self._title, "critical" if self.has_class("grave") else "bold")], width) + [[]]
+        for sentence in self._sentences:
+            text = sentence.lstrip(" ")
+            lines += wrap([(text, "")], width, [(" " * (len(sentence) - len(text)), "")])
+        return [*lines, []]
