@@ -69,7 +69,7 @@ class Question(ModalScreen[None], inherit_bindings=False):
         self._page.move(pages=pages)
 
     def _lines(self, width: int, _: int) -> list[Line]:
-        lines = wrap([(self._title, "critical" if self.has_class("grave") else "bold")], width) + [[]]
+        lines = [*wrap([(self._title, "critical" if self.has_class("grave") else "bold")], width), []]
         for sentence in self._sentences:
             text = sentence.lstrip(" ")
             lines += wrap([(text, "")], width, [(" " * (len(sentence) - len(text)), "")])

@@ -13,6 +13,7 @@ _MEANINGS = {
     "start": "system prompt, tools and first prompt",
     "summary": "what the last compaction left",
     "prompts": "what it was sent",
+    "unknown": "the records do not say",
     "replies": "what the model wrote",
 }
 _METHOD = "An estimate: the growth that was measured between calls is shared out by the length of each result."
