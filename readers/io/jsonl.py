@@ -26,9 +26,9 @@ Lines = bytes | bytearray
 
 
 @cache
-def _decoder(shape: type) -> msgspec.json.Decoder[Any]:
-    """Made on first use, as the patterns are: a repeat run needs few of them, and each costs up to a millisecond."""
-    return msgspec.json.Decoder(shape)
+def _decoder(kind: type[LineLedger], lean: bool) -> msgspec.json.Decoder[Any]:
+    """Made on first use, as the patterns are: a run needs few of them, and each costs up to a millisecond."""
+    return msgspec.json.Decoder(kind.lean_shape if lean and kind.lean_shape else kind.shape)
 
 
 class _Typed(msgspec.Struct):
@@ -46,6 +46,7 @@ class LineLedger(Ledger, kw_only=True):
     usage_marker: ClassVar[bytes]  # a damaged line that matches may have been a call
     call_key: ClassVar[bytes | None] = None
     has_lean_reading: ClassVar[bool] = False  # whether it does less where `lean` is set
+    lean_shape: ClassVar[type | None] = None  # one that is cheaper then. It has to reject the same lines.
     has_bulk: ClassVar[bool] = False  # whether `is_bulk` is worth asking
 
     offset: int = 0
@@ -68,7 +69,7 @@ class LineLedger(Ledger, kw_only=True):
         end = len(lines) if end is None else end
         wanted = self._without_bulk(lines, end) if self.lean and self.has_bulk else memoryview(lines)[:end]
         try:
-            records = _decoder(self.shape).decode_lines(wanted)
+            records = _decoder(type(self), self.lean).decode_lines(wanted)
         except MALFORMED:
             for line in bytes(wanted).split(b"\n"):
                 if (cause := self.try_line(line)) is not None and not self._is_spare(line):
@@ -78,15 +79,16 @@ class LineLedger(Ledger, kw_only=True):
 
     def try_line(self, line: bytes) -> str | None:
         """Take in one line, or say what is wrong with it."""
+        decoder = _decoder(type(self), self.lean)
         try:
-            records = _decoder(self.shape).decode_lines(line)
+            records = decoder.decode_lines(line)
         except MALFORMED:
             matters = True
             try:
                 line = mend_json(line)
                 kind = msgspec.json.decode(line, type=_Typed).type
                 matters = not self.record_types or (isinstance(kind, str) and kind in self.record_types)
-                records = [_decoder(self.shape).decode(line)]
+                records = [decoder.decode(line)]
             except MALFORMED as error:
                 if not matters and self.known_kinds and not self._knows([kind]):
                     self._check_unknown(line)
@@ -98,7 +100,7 @@ class LineLedger(Ledger, kw_only=True):
         if not self.known_kinds or self._knows(self.kinds_of(records)):
             self.fold(records)
             return
-        texts = _decoder(msgspec.Raw).decode_lines(lines)
+        texts = msgspec.json.Decoder(msgspec.Raw).decode_lines(lines)
         folded = 0
         for position, kind in enumerate(self.kinds_of(records)):
             if not self._knows([kind]):

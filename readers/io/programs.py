@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
 from typing import NamedTuple
 
 MAX_COMMAND_CHARACTERS = 4096  # the program is looked for no further
 _MAX_NESTING = 4
+_MAX_NAME = 40
 
 
 class _Wrapper(NamedTuple):
@@ -44,20 +46,21 @@ _KEYWORDS = {"if", "then", "else", "elif", "while", "until", "do", "!", "{", "}"
 _NOT_UNDERSTOOD = {"case", "function", "foreach", "[["}
 _INDIRECT = frozenset({*_WRAPPERS, *_SHELLS, *_PREPARATIONS, *_LOOP_HEADS, *_KEYWORDS, *_NOT_UNDERSTOOD})
 
+# Most commands need no parsing: plain preparations, and then a plain name.
 _USUAL = re.compile(
-    r"[ \t\n]*+(?:cd [\w/.~-]++ && |(?:if|while|until) )?+(?:[\w.-]*+/)*+(\w[\w.-]{0,39}+)(?:[ \t]++(?![=(])|\Z)"
+    r"[ \t\n]*+(?:(?:cd|source) [\w/.~-]++(?: &&|;) )*+(?:(?:if|while|until) )?+(?:[A-Z_]++=[\w/.:-]{0,200}+ )*+"
+    r"(?:[\w.-]*+/)*+(\w[\w.-]{0,39}+)(?:[ \t]++(?![=(])|\Z)"
 )
-_NAME = re.compile(r"\w[\w.+-]{0,39}")
+_NAME = re.compile(rf"\w[\w.+-]{{0,{_MAX_NAME - 1}}}")
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*\+?=")
-# These two are compiled at their first use, which most runs never reach.
 _QUOTED = r"""'[^']*+'|"(?:[^"\\$`]|\\.|\$\([^()"'`#]*+\)|\$\{[^{}"'`]*+\}|\$(?![({]))*+\""""
 _TOKEN = rf"""(?sx)
-    (?P<blank>[ \t\r]++|\\\r?\n|\#[^\n]*+)
-  | (?P<redirection>(?:\d?>>?|&>>?|<(?!<))&?(?!\())
+    (?:[ \t\r]++|\\\r?\n|\#[^\n]*+)*+
+ (?:(?P<redirection>(?:\d?>>?|&>>?|<(?!<))&?(?!\())
   | (?P<separator>[;&|\n)])
   | (?P<opening>\((?!\())
-  | (?P<word>(?:[^\s;&|()<>'"\\$`]|\\.|{_QUOTED}|\$\([^()"'`\#]*+\)|\$\{{[^{{}}"'`]*+\}}|\$(?![({{']))++)
-    (?=[ \t\r\n;&|)<>])
+  | (?P<word>(?:[^\s;&|()<>'"\\$`]++|\\.|{_QUOTED}|\$\([^()"'`\#]*+\)|\$\{{[^{{}}"'`]*+\}}|\$(?![({{']))++)
+    (?=[ \t\r\n;&|)<>]))
 """
 
 
@@ -89,30 +92,35 @@ def _program_of_script(script: str, depth: int) -> str | None:
 def _simple_commands(script: str) -> Iterator[list[str]]:
     """The words of each command, still quoted, up to the first thing that is not understood."""
     text = script[:MAX_COMMAND_CHARACTERS] + ("\n" if len(script) <= MAX_COMMAND_CHARACTERS else "")
-    next_token = re.compile(_TOKEN).match
+    next_token = _tokenizer()
     words: list[str] = []
     position, program_at, is_redirected = 0, 0, False
     while token := next_token(text, position):
-        position = token.end()
-        if token.lastgroup == "word" and not is_redirected:
-            words.append(token[0])
+        position, kind = token.end(), token.lastgroup
+        if kind == "word" and not is_redirected:
+            words.append(token["word"])
             if len(words) == program_at + 2:
                 if _comes_before_program(words[program_at]):
                     program_at += 1
                 elif _is_program(words[program_at]):
                     break  # its further arguments cannot change the answer
-        elif token.lastgroup == "separator":
+        elif kind == "separator":
             yield words
             words, program_at = [], 0
-        elif token.lastgroup == "opening" and not _KEYWORDS.issuperset(words):
+        elif kind == "opening" and not _KEYWORDS.issuperset(words):
             break
-        if token.lastgroup != "blank":
-            is_redirected = token.lastgroup == "redirection"
+        is_redirected = kind == "redirection"
     yield words
 
 
+@cache
+def _tokenizer() -> Callable[[str, int], re.Match[str] | None]:
+    """Compiled at its first use, which most runs never reach."""
+    return re.compile(_TOKEN).match
+
+
 def _comes_before_program(word: str) -> bool:
-    return word in _KEYWORDS or _ASSIGNMENT.match(word) is not None
+    return word in _KEYWORDS or ("=" in word and _ASSIGNMENT.match(word) is not None)
 
 
 def _is_program(word: str) -> bool:
@@ -138,6 +146,8 @@ def _program_of_words(words: list[str], depth: int) -> str | None:
 
 
 def _name(word: str) -> str | None:
+    if word.isalnum() and len(word) <= _MAX_NAME:
+        return word
     if "=" in word or "://" in word:
         return None
     name = word.replace("\\", "/").rpartition("/")[2].removesuffix(".exe")

@@ -6,6 +6,7 @@ import codecs
 import os
 import re
 import sys
+import threading
 import time
 import zlib
 from collections.abc import Callable
@@ -21,11 +22,21 @@ L = TypeVar("L", bound=LineLedger)
 
 STEP_BYTES = 64 << 20  # of one file in one pass, so that a vast file starves no other
 BLOCK_BYTES = 256 << 10
-SMALL_FILE_BYTES = 1 << 20
+SMALL_FILE_BYTES = 96 << 10  # more would take fresh pages from the system for each file
 LONG_LINE_BYTES = 4 << 20
 _CHECKED_BYTES = 4 << 10
 _INDENTED = re.compile(rb"(?:\r?\n)?\{\r?\n(?:[ \t]|\Z)")  # records that went through `jq .` span lines
 _TOO_LONG = f"a line is past the limit of {MAX_LINE_BYTES >> 30} GiB, or {MAX_SKELETON_BYTES >> 20} MiB of structure"
+
+
+class _Scratch(threading.local):
+    """One buffer serves every block of every file."""
+
+    def __init__(self) -> None:
+        self.buffer = bytearray(BLOCK_BYTES)
+
+
+_scratch = _Scratch()
 
 
 def follow(path: str, earlier: Ledger | None, fresh: Callable[[], L], reading: Reading) -> L:
@@ -38,7 +49,7 @@ def follow(path: str, earlier: Ledger | None, fresh: Callable[[], L], reading: R
         if path.endswith(".zst"):
             with _as_file(descriptor) as file:
                 return _read_compressed(file, _begin(fresh, reading))
-        if earlier is None and status.st_size <= SMALL_FILE_BYTES:  # most files, and each in a single read
+        if earlier is None and status.st_size <= SMALL_FILE_BYTES:
             data = os.read(descriptor, status.st_size)
             if data.startswith(b'{"') and data.endswith(b"\n"):
                 return _take_whole(data, _begin(fresh, reading), stamp_of(status))
@@ -73,8 +84,7 @@ def _take_rest(
         ledger = cast("L", earlier)
     else:
         ledger = _begin(fresh, reading)
-    first_buffer = min(BLOCK_BYTES, max(status.st_size - ledger.offset, 0) + _CHECKED_BYTES)
-    ledger.backlog = not advance(file, ledger, ledger.offset + STEP_BYTES, reading.deadline, first_buffer)
+    ledger.backlog = not advance(file, ledger, ledger.offset + STEP_BYTES, reading.deadline)
     ledger.checksum = _checksum(file, ledger.offset)
     ledger.file_stamp = current
     return ledger
@@ -115,13 +125,13 @@ def _sum_of_ends(head: bytes, tail: bytes) -> int:
     return zlib.crc32(tail, zlib.crc32(head))
 
 
-def advance(file: BinaryIO, ledger: LineLedger, stop: int, deadline: float, first_buffer: int = BLOCK_BYTES) -> bool:
+def advance(file: BinaryIO, ledger: LineLedger, stop: int, deadline: float) -> bool:
     """Feed lines until `stop` or the deadline. True if the end of the file came first."""
     file.seek(ledger.offset)
     if ledger.offset == 0:
         ledger.offset = len(codecs.BOM_UTF8) if file.read(3) == codecs.BOM_UTF8 else 0
         file.seek(ledger.offset)
-    buffer, filled = bytearray(first_buffer), 0  # used again and again, which spares a copy of every byte
+    buffer, filled = _scratch.buffer, 0
     while gained := file.readinto(memoryview(buffer)[filled:]):  # type: ignore[attr-defined]
         filled += gained
         before = ledger.offset

@@ -243,6 +243,17 @@ def test_a_lean_reading_counts_what_a_full_one_does(home, number):
     assert essentials(read(session, lean=True)) == essentials(read(session))
 
 
+@pytest.mark.parametrize("content", [7, {"a": 1}, [7, None, [1]], [{"type": "tool_use", "input": 7}], "\ud800"])
+@pytest.mark.parametrize("lean", [False, True])
+def test_content_of_any_shape_loses_no_call(home, content, lean):
+    session = home.claude()
+    reply, prompt = session.reply(7), session.prompt("Go")
+    reply["message"]["content"] = prompt["message"]["content"] = content
+    prompt["gitBranch"] = "asked"
+    ledger = read(session.add(json.dumps(reply).encode() + b"\n", json.dumps(prompt).encode() + b"\n"), lean=lean)
+    assert (tokens(ledger), ledger.damaged, ledger.thread.branch) == ([7], 0, "asked")
+
+
 def test_a_lean_reading_passes_over_long_results_and_is_not_continued_in_full(home):
     session = home.claude()
     session.add(session.tool_use("t"), session.result("t", "x" * 9000)).call()

@@ -157,6 +157,28 @@ def test_steps_hold_names_and_sizes_and_nothing_else(home):
     assert b"SECRET" not in msgspec.msgpack.encode(ledger)
 
 
+@pytest.mark.parametrize(
+    ("result", "seconds", "program"),
+    [
+        ({"content": "ok"}, 0, None),
+        ({"content": "ok"}, 5, "make"),
+        ({"content": "ok", "failed": True}, 0, "make"),
+        ({"content": "x" * 2000}, 0, "make"),
+        (None, 0, "make"),
+    ],
+)
+def test_a_command_that_can_be_shown_keeps_its_program_however_the_file_is_split(home, result, seconds, program):
+    session = home.claude()
+    running = read(session.add(session.tool_use("a", given={"command": "make"}, ago=60)))
+    assert running.thread.running["a"].detail == "make"
+    if result:
+        session.add(session.result("a", result["content"], failed="failed" in result, ago=60 - seconds))
+    else:
+        session.add(session.prompt("Never mind", ago=60))
+    assert read(session).thread.steps[0].detail == program
+    assert read(session, running).thread == read(session).thread
+
+
 def test_a_result_on_a_vast_line_keeps_its_size(home):
     session = home.claude()
     (step,) = read(session.add(session.tool_use("a"), session.result("a", "x" * 5_000_000))).thread.steps

@@ -11,6 +11,7 @@ from usagetop.readers.io.programs import program_of, program_of_words
         ("cd /a/b && npm test", "npm"),
         ("cd 'SECRET dir'; tail -f SECRET", "tail"),
         ("cd SECRET", "cd"),
+        ("cd SECRET; source SECRET && KEY=SECRET make SECRET", "make"),
         ("  KEY=SECRET OTHER='a SECRET' ./bin/deploy.sh SECRET", "deploy.sh"),
         ('KEY="$(cat SECRET file)" make', "make"),
         ("KEY=a\\ SECRET make", "make"),

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from msgspec import Struct
 
 from usagetop.readers.harnesses.claude.models import LARGE, SMALL, window_of
@@ -56,7 +58,7 @@ class Billing(LineLedger, kw_only=True):
         """The call of a thread's latest reply, if that has this id."""
         return next((reply.key for reply in self.replies.values() if reply.id == message_id and reply.key), None)
 
-    def bill(self, thread: Thread, record: Record, message: Message, time: float) -> bool:
+    def bill(self, thread: Thread, record: Record[Any], message: Message[Any], time: float) -> bool:
         """Takes in one line of a reply. True if it is the first."""
         usage = message.usage
         prompt = output = 0
@@ -92,7 +94,7 @@ class Billing(LineLedger, kw_only=True):
             self._revise(thread, reply, usage, prompt, output)
         return reply is not earlier
 
-    def _goes_on(self, reply: Reply, record: Record, request: str, prompt: int) -> bool:
+    def _goes_on(self, reply: Reply, record: Record[Any], request: str, prompt: int) -> bool:
         """Whether a line with the latest reply's id is more of that reply, rather than a gateway's next one."""
         if request and reply.request and request != reply.request:
             return False
@@ -123,7 +125,7 @@ class Billing(LineLedger, kw_only=True):
             return reply.id
         return f"{reply.id}/{reply.prompt}"
 
-    def _await_usage(self, thread: Thread, reply: Reply, record: Record, is_first_reply: bool) -> None:
+    def _await_usage(self, thread: Thread, reply: Reply, record: Record[Any], is_first_reply: bool) -> None:
         """No prompt is empty, so a line that says so is a placeholder, a copy, or a loss."""
         if reply.is_lost or reply.is_copy:
             return
@@ -136,7 +138,7 @@ class Billing(LineLedger, kw_only=True):
         else:
             self.floor = _USAGE_TO_COME
 
-    def _bill_output(self, thread: Thread, reply: Reply, message: Message) -> None:
+    def _bill_output(self, thread: Thread, reply: Reply, message: Message[Any]) -> None:
         """What is known of a reply without a prompt still counts towards the floor."""
         usage = message.usage
         if usage is not None and (usage.output_tokens or 0) > max(reply.output, 0) and not reply.is_copy:
@@ -156,7 +158,7 @@ class Billing(LineLedger, kw_only=True):
         version = self.thread.version or "of an unknown version"
         self.note_damage(f"Claude Code {version[:40]} wrote a reply with no usage that can be read", gap)
 
-    def _new_call(self, thread: Thread, reply: Reply, record: Record, usage: Usage, model: str) -> None:
+    def _new_call(self, thread: Thread, reply: Reply, record: Record[Any], usage: Usage, model: str) -> None:
         key = self._key(reply)
         known = thread.calls.get(key)
         if known is not None and known.prompt != reply.prompt:
@@ -220,7 +222,7 @@ class Billing(LineLedger, kw_only=True):
         self.window_model, self.window_request = model, thread.requested_model
         thread.change("window", LARGE if context > SMALL else window_of(model, thread.requested_model or ""), time)
 
-    def is_copy(self, record: Record, time: float) -> bool:
+    def is_copy(self, record: Record[Any], time: float) -> bool:
         if self.thread.calls:
             return False
         if record.forked_from or time < self.opened_at or self.opens_with_copy:

@@ -7,7 +7,7 @@ import re
 from usagetop.readers.io.jsonl import Lines
 
 _HEAD = re.compile(
-    rb'\{([^{}]{0,600})"type": ?"user", ?"message": ?\{(?:"role": ?"user", ?)?'
+    rb'\{([^{]{0,600})"type": ?"user", ?"message": ?\{(?:"role": ?"user", ?)?'
     rb'"content": ?\[\{(?:"tool_use_id": ?"[^"]*", ?)?"type": ?"tool_result"'
 )
 _OWN_TIMESTAMP = re.compile(rb'\}, ?(?:"uuid": ?"[^"]*", ?)?"timestamp": ?"[^"]*Z"')

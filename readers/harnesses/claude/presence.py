@@ -12,7 +12,7 @@ from usagetop.readers.base import Memory
 from usagetop.readers.command import Startups
 from usagetop.readers.harnesses.claude import settings
 from usagetop.readers.harnesses.claude.identity import Entry, is_local, is_outdated, whose_pid
-from usagetop.readers.harnesses.claude.records import origin_of
+from usagetop.readers.harnesses.claude.origins import origin_of
 from usagetop.readers.io import processes
 from usagetop.readers.io.files import UNREADABLE, Remembered, explain, read_json
 from usagetop.readers.ledger import as_text, version_number

@@ -10,17 +10,15 @@ from usagetop.readers.base import FileReader, Reading, Source
 from usagetop.readers.command import Startups
 from usagetop.readers.harnesses.claude.models import COMPACTION_MARGIN
 from usagetop.readers.harnesses.claude.presence import Registry
-from usagetop.readers.harnesses.claude.records import AgentMeta
 from usagetop.readers.harnesses.claude.roots import find_roots
 from usagetop.readers.harnesses.claude.settings import MIN_WINDOW
-from usagetop.readers.harnesses.claude.transcript import Transcript
-from usagetop.readers.io.files import UNREADABLE, read_json, stamp
-from usagetop.readers.io.tail import follow
-from usagetop.readers.ledger import Ledger, Role, Thread, as_text
+from usagetop.readers.io.files import stamp
+from usagetop.readers.ledger import Ledger, Role
 from usagetop.readers.presence import Facts, Presence, Remedy, suggested_cap
 
 if TYPE_CHECKING:
     from usagetop.readers.control import Hooking, InstalledHook, LastingCap
+    from usagetop.readers.harnesses.claude.transcript import Transcript
 
 _SUBAGENTS = f"{os.sep}subagents{os.sep}"
 _META = ".meta.json"
@@ -38,7 +36,6 @@ _SIDE_TASKS = {
 
 class ClaudeReader(FileReader):
     name = "claude"
-    ledger_type = Transcript
     repeats_calls = True
     only_appends = True
     caps_in_place = True
@@ -51,6 +48,12 @@ class ClaudeReader(FileReader):
         super().__init__(home, env)
         self._registries: dict[str, Registry] = {}
         self._startups = Startups()
+
+    @property
+    def ledger_type(self) -> type[Transcript]:  # type: ignore[override]
+        from usagetop.readers.harnesses.claude.transcript import Transcript
+
+        return Transcript
 
     def default_roots(self) -> list[str]:
         return find_roots(self.home, self.env)
@@ -84,13 +87,11 @@ class ClaudeReader(FileReader):
         return source
 
     def read(self, source: Source, earlier: Ledger | None, reading: Reading) -> Ledger:
-        def fresh() -> Transcript:
-            thread = Thread(source.thread, source.extra, source.parent)
-            return Transcript(thread=thread, session=source.parent, is_placed=source.placed)
+        from usagetop.readers.harnesses.claude.loading import apply_meta, read_transcript
 
-        ledger = follow(source.path, earlier, fresh, reading)
+        ledger = read_transcript(source, earlier, reading)
         if source.extra == "subagent":
-            _apply_meta(ledger, source.path.removesuffix(".jsonl") + _META)
+            apply_meta(ledger, source.path.removesuffix(".jsonl") + _META)
         elif source.extra == "helper":
             ledger.thread.kind = _side_task(source.thread) or "compaction"
         return ledger
@@ -130,15 +131,3 @@ class ClaudeReader(FileReader):
 
 def _side_task(agent: str) -> str | None:
     return _SIDE_TASKS.get(agent.partition("-")[0])
-
-
-def _apply_meta(ledger: Transcript, path: str) -> None:
-    try:
-        meta = read_json(path, AgentMeta)
-    except UNREADABLE:
-        meta = AgentMeta()  # older versions write none, and it holds no usage
-    thread = ledger.thread
-    thread.kind, thread.title = as_text(meta.agent_type), as_text(meta.description) or as_text(meta.name)
-    thread.parent = as_text(meta.parent_agent_id) or ledger.session
-    thread.finished = meta.finished is True
-    thread.spawn_key = None if meta.request_shape == "background" else as_text(meta.tool_use_id)

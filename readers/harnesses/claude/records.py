@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Callable
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, Generic, TypeVar, cast
 
 from msgspec import Meta, Raw, Struct
+from msgspec.json import Decoder
 
-from usagetop.readers.ledger import Call, Origin, Tokens
+from usagetop.readers.io.files import MALFORMED, mend_json
+from usagetop.readers.ledger import Call, Tokens
 
 _ABSENT = Raw(b"null")
+Content = TypeVar("Content")
 
 # Those that are not read may repeat usage, or hold a tool's arguments.
 KINDS = frozenset(
@@ -34,15 +39,15 @@ class ServerTools(Struct, gc=False):
 
 class Usage(Struct, gc=False):
     input_tokens: Tokens | None = None
-    cache_read_input_tokens: Tokens | None = None
     cache_creation_input_tokens: Tokens | None = None
+    cache_read_input_tokens: Tokens | None = None
     output_tokens: Tokens | None = None
-    cache_creation: CacheWrites | None = None
     output_tokens_details: OutputDetails | None = None
     server_tool_use: ServerTools | None = None
-    speed: Any = None
+    cache_creation: CacheWrites | None = None
     inference_geo: Any = None
     iterations: list[Usage] | None = None
+    speed: Any = None
     type: Any = None
     model: Any = None
 
@@ -65,7 +70,7 @@ class Usage(Struct, gc=False):
 
 
 class ToolInput(Struct, gc=False):
-    command: Any = None
+    command: Raw = _ABSENT
     file_path: Any = None
     notebook_path: Any = None
 
@@ -86,12 +91,18 @@ class ResultPart(Struct, gc=False):
     text: Raw = _ABSENT
 
 
-class Message(Struct, gc=False):
+# Any content will do, since it holds no figure. A lean reading leaves it `Raw`, and so could not see a flaw in it.
+_Odd = float | bool | None
+Part = Block | str | list[Raw] | _Odd
+Blocks = list[Part] | str | dict[str, Raw] | _Odd
+
+
+class Message(Struct, Generic[Content], gc=False):
     id: str | None = None
     model: str | None = None
+    content: Content = cast(Any, None)
     stop_reason: Any = None
     usage: Usage | None = None
-    content: str | list[Block | str] | None = None
 
 
 class ToolResult(Struct, gc=False, rename="camel"):
@@ -112,18 +123,28 @@ class Attachment(Struct, gc=False):
     came: SideCall | bool | str | None = None
 
 
-class Record(Struct, gc=False, rename="camel"):
-    type: Any = None
-    subtype: Any = None
-    timestamp: Annotated[datetime, Meta(tz=True)] | None = None
-    message: Message | str | None = None
-    uuid: Any = None
+class Record(Struct, Generic[Content], gc=False, rename="camel"):
+    """The frequent fields come first, in the order in which they are written: that is how they are looked for."""
+
     parent_uuid: Any = None
-    session_id: Any = None
-    agent_id: Any = None
     is_sidechain: Any = None
+    agent_id: Any = None
+    message: Message[Content] | str | None = None
     request_id: Any = None
     request_ref: Any = None
+    requested_model: Any = None
+    attachment: Attachment | None = None
+    type: Any = None
+    uuid: Any = None
+    timestamp: Annotated[datetime, Meta(tz=True)] | None = None
+    effort: Any = None
+    tool_use_result: ToolResult | str | list[Raw] | float | bool | None = None
+    entrypoint: Any = None
+    cwd: Any = None
+    session_id: Any = None
+    version: Any = None
+    git_branch: Any = None
+    subtype: Any = None
     request_session_id: Any = None
     forked_from: Any = None
     is_unmetered: Any = None
@@ -132,29 +153,13 @@ class Record(Struct, gc=False, rename="camel"):
     error: Any = None
     is_meta: Any = None
     is_compact_summary: Any = None
-    tool_use_result: ToolResult | str | list[Raw] | float | bool | None = None
-    attachment: Attachment | None = None
     compact_metadata: Any = None
     content: Any = None
-    cwd: Any = None
-    version: Any = None
-    git_branch: Any = None
-    entrypoint: Any = None
-    effort: Any = None
-    requested_model: Any = None
     custom_title: Any = None
     agent_name: Any = None
     ai_title: Any = None
     summary: Any = None
     leaf_uuid: Any = None
-
-
-def origin_of(entrypoint: object) -> Origin | None:
-    if not isinstance(entrypoint, str) or not entrypoint:
-        return None
-    if entrypoint == "cli":
-        return "terminal"
-    return "headless" if entrypoint in ("sdk-cli", "claude-code-github-action") else "sdk"
 
 
 class AgentMeta(Struct, rename="camel"):
@@ -165,3 +170,27 @@ class AgentMeta(Struct, rename="camel"):
     request_shape: Any = None
     parent_agent_id: Any = None
     finished: Any = None
+
+
+_decode_text = Decoder(str).decode
+_decode_blocks = Decoder(Blocks).decode
+OPENS_WITH_RESULT = re.compile(rb'\[\{"(?:tool_use_id": ?"|type": ?"tool_result")')
+
+
+def text_in(value: Raw) -> str | None:
+    return _decoded(value, _decode_text)
+
+
+def blocks_in(content: Raw) -> Blocks:
+    return _decoded(content, _decode_blocks)
+
+
+def _decoded(value: Raw, decode: Callable[[Raw | bytes], Content]) -> Content | None:
+    """A value that was left raw. None if it has another type."""
+    try:
+        return decode(value)
+    except MALFORMED:
+        try:
+            return decode(mend_json(bytes(value)))
+        except MALFORMED:
+            return None

@@ -4,27 +4,41 @@ from __future__ import annotations
 
 import msgspec
 
-from usagetop.readers.harnesses.claude.records import Block, ResultPart, ToolInput
+from usagetop.readers.harnesses.claude.records import Block, Part, ResultPart, ToolInput, text_in
 from usagetop.readers.io.files import MALFORMED
 from usagetop.readers.io.programs import program_of
+from usagetop.readers.ledger import Step
 
 SPAWNING_TOOLS = ("Agent", "Task")
-_SHELL_TOOLS = ("Bash", "PowerShell", "Monitor")
-_FILE_TOOLS = ("Read", "Edit", "Write", "MultiEdit", "NotebookEdit")
+# Only the built-in tools' arguments have a known meaning.
+SHELL_TOOLS = ("Bash", "PowerShell", "Monitor")
+FILE_TOOLS = ("Read", "Edit", "Write", "MultiEdit", "NotebookEdit")
 _MAX_PATH = 1000
+_NOTABLE_SIZE, _NOTABLE_SECONDS = 2000, 2
 _MEDIA_SIZE = 5000  # a picture fills about as much of the context as this much text, however long its data is
 _LIST_START, _TEXT_START = b'["'
 _parts = msgspec.json.Decoder(list[ResultPart | str])
 
+Command = tuple[Step, msgspec.Raw]
 
-def detail_of(name: str, given: object) -> str | None:
-    """Only the built-in tools' arguments have a known meaning."""
-    if type(given) is not ToolInput:
-        return None
-    if name in _SHELL_TOOLS:
-        return program_of(given.command) if type(given.command) is str else None
+
+def path_in(given: ToolInput) -> str | None:
     path = given.file_path or given.notebook_path
-    return path[:_MAX_PATH] if name in _FILE_TOOLS and type(path) is str else None
+    return path[:_MAX_PATH] if type(path) is str else None
+
+
+def is_minor(step: Step, is_main: bool) -> bool:
+    """A command that soon ended well is only ever shown for a long result in a main thread's context."""
+    if step.ended is None or step.failed or step.ended - step.time >= _NOTABLE_SECONDS:
+        return False
+    return step.size > 0 and (step.size < _NOTABLE_SIZE or not is_main)
+
+
+def name_programs(commands: list[Command], is_main: bool) -> None:
+    """Finding a program takes as long as all else about its call, so it waits until the result is known."""
+    for step, command in commands:
+        if not is_minor(step, is_main) and (text := text_in(command)):
+            step.detail = program_of(text)
 
 
 def size_of_text(text: msgspec.Raw) -> int:
@@ -32,9 +46,9 @@ def size_of_text(text: msgspec.Raw) -> int:
     return len(text) - 2 if len(text) > 2 and memoryview(text)[0] == _TEXT_START else 0
 
 
-def size_of_part(part: Block | ResultPart | str) -> int:
-    if isinstance(part, str):
-        return len(part)
+def size_of_part(part: Part | ResultPart) -> int:
+    if not isinstance(part, (Block, ResultPart)):
+        return len(part) if isinstance(part, str) else 0
     return _MEDIA_SIZE if part.type in ("image", "document") else size_of_text(part.text)
 
 

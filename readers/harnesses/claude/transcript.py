@@ -3,20 +3,26 @@
 from __future__ import annotations
 
 import re
-from typing import ClassVar
+from typing import Any, ClassVar
+
+from msgspec import Raw
 
 from usagetop.readers.harnesses.claude import tools
 from usagetop.readers.harnesses.claude.billing import Billing
 from usagetop.readers.harnesses.claude.bulk import is_lone_result
+from usagetop.readers.harnesses.claude.origins import origin_of
 from usagetop.readers.harnesses.claude.records import (
     KINDS,
+    OPENS_WITH_RESULT,
     Attachment,
     Block,
+    Blocks,
     Message,
     Record,
     SideCall,
+    ToolInput,
     ToolResult,
-    origin_of,
+    blocks_in,
 )
 from usagetop.readers.io.jsonl import Lines
 from usagetop.readers.ledger import Gap, Thread, TypedCap, as_text, version_number
@@ -39,7 +45,8 @@ _REMEMBERED_LINES, _REMEMBERED_SUMMARIES, _REMEMBERED_TIPS = 8, 64, 1000
 
 
 class Transcript(Billing, kw_only=True):
-    shape: ClassVar[type] = Record
+    shape: ClassVar[type] = Record[Blocks]
+    lean_shape: ClassVar[type | None] = Record[Raw]
     record_types: ClassVar[frozenset[str]] = frozenset({"assistant", "user", "system", "attachment"})
     known_kinds: ClassVar[frozenset[object]] = KINDS
     usage_marker: ClassVar[bytes] = rb'"(?:assistant|usage|compact_boundary|model_call)"'
@@ -60,9 +67,10 @@ class Transcript(Billing, kw_only=True):
     def is_bulk(self, lines: Lines, start: int, end: int) -> bool:
         return is_lone_result(lines, start, end, may_be_sidechain=self.thread.role != "main")
 
-    def fold(self, records: list[Record]) -> None:
+    def fold(self, records: list[Record[Any]]) -> None:
         own = self.thread
         times, is_main = own.times, own.role == "main"
+        commands: list[tools.Command] = []
         for record in records:
             kind = record.type
             if record.timestamp is None:
@@ -77,7 +85,7 @@ class Transcript(Billing, kw_only=True):
                 self._identify(record)
             thread = self._inline_agent(record, time) if is_main and record.is_sidechain is True else own
             if kind == "assistant":
-                self._reply(thread, record, time)
+                self._reply(thread, record, time, commands)
             elif kind == "user":
                 self._user(thread, record, time)
             elif kind == "attachment" and record.attachment:
@@ -88,15 +96,16 @@ class Transcript(Billing, kw_only=True):
                 thread.stall(time, "retrying", _error_code(record))
             elif isinstance(record.content, str):
                 self._notice(record.content, time)
+        tools.name_programs(commands, is_main)
         del self.latest_lines[:-_REMEMBERED_LINES]
 
-    def _identify(self, record: Record) -> None:
+    def _identify(self, record: Record[Any]) -> None:
         own = self.thread
         own.cwd, own.version = as_text(record.cwd), as_text(record.version)
         if not self.is_placed:
             own.parent = self.session = as_text(record.session_id)
 
-    def _describe(self, record: Record, time: float) -> None:
+    def _describe(self, record: Record[Any], time: float) -> None:
         """What each prompt and reply says of its session. A tool's result is not asked, as it may be passed over."""
         own = self.thread
         if record.version != own.version:
@@ -113,7 +122,7 @@ class Transcript(Billing, kw_only=True):
                     if line in self.summaries:
                         own.change("title", self.summaries.pop(line), time)
 
-    def _untimed(self, record: Record) -> None:
+    def _untimed(self, record: Record[Any]) -> None:
         kind, message = record.type, record.message
         if kind == "assistant" and isinstance(message, Message):
             is_repeat = not self.ids_repeat and self.key_of(message.id)
@@ -128,7 +137,7 @@ class Transcript(Billing, kw_only=True):
         elif isinstance(kind, str) and _TITLE_RANK.get(kind, -1) >= self.title_rank and self.thread.role == "main":
             self._title(kind, record)
 
-    def _title(self, kind: str, record: Record) -> None:
+    def _title(self, kind: str, record: Record[Any]) -> None:
         title = as_text(getattr(record, _TITLE_FIELDS[kind]))
         if title is None:
             return
@@ -142,7 +151,7 @@ class Transcript(Billing, kw_only=True):
             self.summaries[leaf] = title
             _forget_oldest(self.summaries, _REMEMBERED_SUMMARIES)
 
-    def _inline_agent(self, record: Record, time: float) -> Thread:
+    def _inline_agent(self, record: Record[Any], time: float) -> Thread:
         name = as_text(record.agent_id) or self.chain_tips.get(str(record.parent_uuid)) or str(record.uuid)
         self.chain_tips[str(record.uuid)] = name
         _forget_oldest(self.chain_tips, _REMEMBERED_TIPS)
@@ -151,7 +160,7 @@ class Transcript(Billing, kw_only=True):
         self.others[name].times.append(time)
         return self.others[name]
 
-    def _reply(self, thread: Thread, record: Record, time: float) -> None:
+    def _reply(self, thread: Thread, record: Record[Any], time: float, commands: list[tools.Command]) -> None:
         message = record.message
         self._describe(record, time)
         if type(message) is not Message:
@@ -168,10 +177,7 @@ class Transcript(Billing, kw_only=True):
         if type(message.content) is list:
             for block in message.content:
                 if type(block) is Block and block.type == "tool_use" and type(block.id) is str:
-                    name = block.name[:200] if type(block.name) is str else "tool"
-                    thread.begin_tool(
-                        block.id, time, name, tools.detail_of(name, block.input), name in tools.SPAWNING_TOOLS
-                    )
+                    _begin_tool(thread, block, time, commands)
         if record.is_api_error_message:
             thread.set_working(time, False)
             thread.stall(time, "failed", _error_code(record))
@@ -180,7 +186,7 @@ class Transcript(Billing, kw_only=True):
             is_working = message.stop_reason in _TURN_GOES_ON or (is_metered and bool(thread.running))
             thread.set_working(time, is_working)
 
-    def _place(self, record: Record) -> None:
+    def _place(self, record: Record[Any]) -> None:
         """After a resume, a warm-up's prompt names a session that never was. The reply names the real one."""
         own = self.thread
         self.is_placed = True
@@ -188,8 +194,12 @@ class Transcript(Billing, kw_only=True):
         if not self.has_prompt and not record.parent_uuid and version_number(own.version) < _FIRST_WITH_WARMUP_PROMPT:
             own.role = "helper"
 
-    def _user(self, thread: Thread, record: Record, time: float) -> None:
+    def _user(self, thread: Thread, record: Record[Any], time: float) -> None:
         content = record.message.content if type(record.message) is Message else None
+        if type(content) is Raw:
+            if OPENS_WITH_RESULT.match(content):
+                return
+            content = blocks_in(content)
         if type(content) is not list:
             text = content if type(content) is str else ""
             self._prompt(thread, record, text, len(text), time)
@@ -211,7 +221,7 @@ class Transcript(Billing, kw_only=True):
                 self._notice(text, time)
             thread.set_working(time, not text.startswith("[Request interrupted"))
 
-    def _prompt(self, thread: Thread, record: Record, text: str, size: int, time: float) -> None:
+    def _prompt(self, thread: Thread, record: Record[Any], text: str, size: int, time: float) -> None:
         self._describe(record, time)
         if text == "Warmup" and thread.role == "subagent" and not thread.calls:
             thread.role = "helper"
@@ -227,9 +237,11 @@ class Transcript(Billing, kw_only=True):
             thread.add_prompt(time, size)
         thread.set_working(time, not text.startswith("[Request interrupted"))
 
-    def _result(self, thread: Thread, block: Block, record: Record, time: float) -> None:
+    def _result(self, thread: Thread, block: Block, record: Record[Any], time: float) -> None:
         step = thread.end_tool(block.tool_use_id, time, tools.size_of_result(block.content), block.is_error is True)
         if step is not None and not step.awaits_agents:
+            if step.detail and step.source in tools.SHELL_TOOLS and tools.is_minor(step, self.thread.role == "main"):
+                step.detail = None  # as if its call and its result had been read together
             return
         endings, result = self.thread.endings, record.tool_use_result
         if isinstance(result, ToolResult):
@@ -248,7 +260,7 @@ class Transcript(Billing, kw_only=True):
         elif text.startswith("<local-command") and (change := re.match(_CAP_CHANGE, text)):
             self.thread.typed_cap = TypedCap(time, change[1])
 
-    def _boundary(self, thread: Thread, record: Record, time: float) -> None:
+    def _boundary(self, thread: Thread, record: Record[Any], time: float) -> None:
         meta = record.compact_metadata
         after = meta.get("postTokens") if isinstance(meta, dict) else None
         key = as_text(record.uuid) or str(time)
@@ -258,7 +270,7 @@ class Transcript(Billing, kw_only=True):
         if thread.role == "helper" or self.is_copy(record, time):  # a helper replays its parent
             del thread.compactions[key]
 
-    def _attachment(self, record: Record, attachment: Attachment, time: float) -> None:
+    def _attachment(self, record: Record[Any], attachment: Attachment, time: float) -> None:
         if attachment.type == "model" and isinstance(attachment.identity, dict):
             if requested := as_text(attachment.identity.get("modelId")):
                 self.thread.change("requested_model", requested)
@@ -270,7 +282,19 @@ class Transcript(Billing, kw_only=True):
                 self.thread.calls[key] = came.usage.call(time, self.side_call_model)
 
 
-def _error_code(record: Record) -> str | None:
+def _begin_tool(thread: Thread, block: Block, time: float, commands: list[tools.Command]) -> None:
+    name = block.name[:200] if type(block.name) is str else "tool"
+    thread.begin_tool(block.id, time, name, None, name in tools.SPAWNING_TOOLS)
+    step, given = thread.running[block.id], block.input
+    if type(given) is not ToolInput:
+        return
+    if step.source in tools.SHELL_TOOLS:
+        commands.append((step, given.command))
+    elif step.source in tools.FILE_TOOLS:
+        step.detail = tools.path_in(given)
+
+
+def _error_code(record: Record[Any]) -> str | None:
     """The HTTP status, or else one of the program's fixed words."""
     status = record.error.get("status") if isinstance(record.error, dict) else record.api_error_status
     if type(status) is int and 100 <= status < 1000:

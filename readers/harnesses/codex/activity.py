@@ -30,7 +30,7 @@ class Activity(LineLedger, kw_only=True):
         self.asks_user = context.approval_policy not in (None, "never") and context.approvals_reviewer in (None, "user")
 
     def begin_tool(self, item: Payload, time: float) -> None:
-        thread, key, call = self.thread, item.call_id, tools.describe(item)
+        thread, key, call = self.thread, item.call_id, tools.describe(item, self.asks_user)
         if type(key) is not str:
             return
         if len(thread.running) >= _MAX_RUNNING_TOOLS:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+from functools import lru_cache
 from typing import Annotated, Any
 
 import msgspec
@@ -34,28 +36,33 @@ _decode_window = msgspec.json.Decoder(_Window | None).decode
 
 
 def note_limits(readings: list[PlanLimit], reported: Raw, time: float) -> None:
+    for name, window in _windows_in(bytes(reported)):
+        resets = window.resets_at or (time + window.resets_in_seconds if window.resets_in_seconds else None)
+        _add(readings, PlanLimit(name, window.window_minutes, window.used_percent, resets, time))
+    if len(readings) > MAX_READINGS:
+        _thin_older_half(readings)
+
+
+@lru_cache(4)  # every call repeats them, and they seldom move
+def _windows_in(reported: bytes) -> list[tuple[str, _Window]]:
     try:
         limits = _decode_limits(reported)
     except MALFORMED:
-        return
+        return []
     name = as_text(limits.limit_name) or as_text(limits.limit_id) or "codex"
+    windows = []
     for slot in (limits.primary, limits.secondary):
-        try:
-            window = _decode_window(slot)
-        except MALFORMED:
-            continue
-        if window is not None:
-            resets = window.resets_at or (time + window.resets_in_seconds if window.resets_in_seconds else None)
-            _add(readings, PlanLimit(name, window.window_minutes, window.used_percent, resets, time))
-    if len(readings) > MAX_READINGS:
-        _thin_older_half(readings)
+        with suppress(*MALFORMED):
+            windows.append(_decode_window(slot))
+    return [(name, window) for window in windows if window is not None]
 
 
 def _add(readings: list[PlanLimit], new: PlanLimit) -> None:
     """The one before is dropped if it lies between two that say the same, or between two of one minute."""
     previous = None
-    for position in reversed(range(max(len(readings) - _LOOK_BACK, 0), len(readings))):
-        old = readings[position]
+    position = 0
+    for old in readings[: -_LOOK_BACK - 1 : -1]:
+        position -= 1
         if old.window_minutes != new.window_minutes or old.name != new.name:
             continue
         if previous is None:

@@ -27,6 +27,8 @@ _FIRST_TOOL = re.compile(
 )
 _OTHER_KEYS = rf"""(?:["']?(?!cmd\b|command\b|path\b)\w+["']?\s*:\s*(?:{_STRING}|[\w.]++)\s*,\s*)*+"""
 _MAIN_ARGUMENT = re.compile(rf"""\{{\s*{_OTHER_KEYS}["']?(?:cmd|command|path)["']?\s*:\s*({_STRING})""", re.DOTALL)
+_ESCAPE = re.compile(r"\\(.)", re.DOTALL)
+_ESCAPED_BLANKS = {"n": "\n", "t": "\t", "r": "\r"}
 _LINE_END = r"(?:\r?\n|\\n)"
 _PATH = r"""(?:[^\r\n\\"'`$]|\\(?!n)){1,400}"""  # and no part of a script that puts one together
 _PATCHED_FILE = rf"\*\*\* Begin Patch{_LINE_END}\*\*\* (?:Add|Update|Delete) File: ({_PATH}){_LINE_END}"
@@ -55,13 +57,13 @@ class ToolCall(Struct, gc=False):
     may_need_approval: bool = False  # and does nothing but that, or run a process, or end at once
 
 
-def describe(call: Payload) -> ToolCall:
+def describe(call: Payload, asks_user: bool) -> ToolCall:
     name = call.name
     if name == SCRIPT:
-        return _describe_script(as_text(decoded(call.input)) or "")
+        return _describe_script(as_text(decoded(call.input)) or "", asks_user)
     if call.type == "local_shell_call":
         return ToolCall("local_shell", program_in(lookup(decoded(call.action), "command")), None, True)
-    if not isinstance(name, str) or not re.fullmatch(_NAME, name):
+    if not isinstance(name, str) or not (name in _BUILT_IN or re.fullmatch(_NAME, name)):
         return ToolCall("tool_search" if call.type == "tool_search_call" else "tool")
     if isinstance(call.namespace, str) and re.fullmatch(rf"mcp__{_NAME}", call.namespace):
         return ToolCall(f"{call.namespace.removesuffix('__')}__{name}")
@@ -80,7 +82,7 @@ def program_in(command: object) -> str | None:
     return program_of(command) if isinstance(command, str) else None
 
 
-def _describe_script(script: str) -> ToolCall:
+def _describe_script(script: str, asks_user: bool) -> ToolCall:
     first = _FIRST_TOOL.match(script) if "tools." in script else None
     if first is None:
         return ToolCall(SCRIPT)
@@ -92,7 +94,7 @@ def _describe_script(script: str) -> ToolCall:
         call = _describe_other(name, script, first.end())
     else:
         return ToolCall(SCRIPT)
-    call.may_need_approval = call.may_need_approval and not _may_pause(script)
+    call.may_need_approval = asks_user and call.may_need_approval and not _may_pause(script)
     return call
 
 
@@ -120,11 +122,12 @@ def _main_argument(text: str, start: int) -> str | None:
     if given is None:
         return None
     literal = given[1][1:-1][: 2 * MAX_COMMAND_CHARACTERS + 2]
-    return re.sub(r"(?s)\\(.)", _unescaped, literal) if "\\" in literal else literal
+    return _ESCAPE.sub(_unescaped, literal) if "\\" in literal else literal
 
 
 def _unescaped(escape: re.Match[str]) -> str:
-    return {"n": "\n", "t": "\t", "r": "\r"}.get(escape[1], escape[1])
+    letter = escape[1]
+    return _ESCAPED_BLANKS.get(letter, letter)
 
 
 class Result(Struct, gc=False):
