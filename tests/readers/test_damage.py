@@ -137,7 +137,8 @@ def test_usage_that_comes_after_several_messages_is_no_drift(home):
 
 @linux_only
 @pytest.mark.parametrize(
-    ("make", "cause"), [(os.mkfifo, "not a regular file"), (lambda path: path.symlink_to("gone"), "No such")]
+    ("make", "cause"),
+    [(lambda path: os.mkfifo(path), "not a regular file"), (lambda path: path.symlink_to("gone"), "No such")],
 )
 def test_what_is_only_named_like_a_transcript_is_a_problem(home, make, cause):
     session, odd = home.claude().call(), home.claude()

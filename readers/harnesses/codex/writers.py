@@ -58,7 +58,7 @@ class Writers:
         holders = processes.lock_holders() if locks else {}
         writers = {}
         for thread, lock in locks.items():
-            pid = _holder(holders or {}, lock)
+            pid = processes.lock_holder(holders or {}, lock)
             if pid and (mark := processes.start_mark(pid)) is not None:
                 writers[thread] = Writer(pid, mark, lock.st_mtime)
         versions = {facts.version for facts in sessions.values()}
@@ -157,14 +157,3 @@ def _may_have_missed_some() -> bool:
     from usagetop.readers.io.running import Running
 
     return bool(Running(("codex",)).look())
-
-
-def _holder(holders: Mapping[tuple[str, int], int], lock: os.stat_result) -> int | None:
-    if not holders:
-        return None
-    device = f"{os.major(lock.st_dev):02x}:{os.minor(lock.st_dev):02x}"
-    if exact := holders.get((device, lock.st_ino)):
-        return exact
-    # On btrfs and overlays the kernel lists another device than stat does, so ask the process itself.
-    candidates = (pid for (_, inode), pid in holders.items() if inode == lock.st_ino)
-    return next((pid for pid in candidates if processes.holds(pid, lock)), None)
