@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import closing
 
 import msgspec
 import pytest
@@ -31,6 +32,15 @@ SESSION = "0b7e3f52-9c1d-4a86-b3e4-5d2f7a9c8e10"
 @pytest.fixture
 def far(tmp_path):
     return Home(tmp_path / "far")
+
+
+def test_a_host_is_reached_from_every_system(home, far):
+    session = far.claude(title="Far away").call(41_000)
+    ssh = [sys.executable, "-c", "import subprocess, sys; subprocess.run(sys.argv[1:4] + ['stream'])"]
+    home.configure(f"ssh_command = {json.dumps([*ssh, USAGETOP, '--home', str(far.path)])}")
+    assert home.stats(session, "--host", "far")["tokens24h"] == 41_000
+    assert len(home.json("info", "far away", "--host", "far")["calls"]) == 1
+    assert home.json("report", "--host", "far")["totals"]["tokens"] == 41_000
 
 
 @linux_only
@@ -192,16 +202,15 @@ def test_an_absurd_reset_time_is_left_out_and_the_rest_of_the_host_stays(home):
 
 
 @pytest.mark.parametrize("absurd", [1e300, -1e300, 10**30, -7])
-def test_no_absurd_number_gets_past_a_connection(home, spawn, absurd):
+def test_no_absurd_number_gets_past_a_connection(home, absurd):
     session = home.claude().call(5, 300_000).compact().call(60_000)
     session.agent().call(7)
     home.codex().call(4000).limits(10, 20)
-    stream = spawn([USAGETOP, "stream"], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-    stream.stdin.write(messages.encode(messages.Request(follow=("claude", session.id))))
-    stream.stdin.flush()
-    sent = (json.loads(line) for line in stream.stdout)
-    first = next(sent)
-    detail = next(each for each in sent if each["type"] == "detail")
+    with closing(home.store(charts=True)) as store:
+        snapshot = store.snapshot(None)
+        drilled = store.detail(next(row for row in snapshot.rows if row.id == session.id), snapshot.now, True)
+    first = json.loads(messages.encode(messages.Whole(1, "9", time.time(), snapshot)))
+    detail = json.loads(messages.encode(messages.Drilled(drilled)))
     taken = []
     for variant in (*with_each_number(first, absurd), *with_each_number(detail, absurd)):
         connection = Connection(Remote("odd", ["ssh"], "usagetop"))
