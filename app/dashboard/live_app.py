@@ -22,6 +22,7 @@ from usagetop.store.model.words import printable
 from usagetop.widgets.text.doing import shows_seconds
 
 _FRAME_SECONDS, _FRAMES_AT_ONCE = 0.5, 3
+_MOST_OF_A_CORE = 0.1  # for arranging a table of tens of thousands
 
 
 class Published(Message):
@@ -64,8 +65,10 @@ class LiveApp(App[str]):
 
     def _take_news(self) -> None:
         self._is_announced = False
-        self._next_frame = max(self._next_frame, time.monotonic() - _FRAME_SECONDS * _FRAMES_AT_ONCE) + _FRAME_SECONDS
+        began = time.thread_time()
         self._show_newest()
+        pause = max(_FRAME_SECONDS, (time.thread_time() - began) / _MOST_OF_A_CORE)
+        self._next_frame = max(self._next_frame, time.monotonic() - _FRAME_SECONDS * _FRAMES_AT_ONCE) + pause
 
     def follow(self, key: Key | None) -> None:
         """Keep `detail` current for that session."""
