@@ -4,12 +4,15 @@ import json
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
+from websockets.sync.client import unix_connect
 
 from tests.recorded.test_agents import PROGRAMS
 from tests.support.home import SHARED, USAGETOP, badges, eventually, needs
+from usagetop.readers.harnesses.codex.daemon import Client
 
 both = pytest.mark.parametrize("harness", ["claude", "codex"])
 CODEX_STORM = ["--dangerously-bypass-hook-trust", "-c", "agents.max_concurrent_threads_per_session=30"]
@@ -18,17 +21,21 @@ CODEX_STORM = ["--dangerously-bypass-hook-trust", "-c", "agents.max_concurrent_t
 class Storms:
     def __init__(self, home, spawn, modules):
         self.home, self._spawn, self._modules = home, spawn, Path(modules)
+        self.started = []
 
     def install(self, harness, limits=""):
         (self.home.path / f".{harness}").mkdir(exist_ok=True)
         self.home.configure(f"[guard]\n{limits}")
         self.home.run("guard", "install", "--yes")
 
-    def start(self, harness, *options, flags=None):
-        program = next(self._modules.glob(PROGRAMS[harness]))
-        flags = CODEX_STORM if flags is None and harness == "codex" else flags or []
+    def program(self, harness):
+        return next(self._modules.glob(PROGRAMS[harness]))
+
+    def start(self, harness, *options, program=None):
+        program, flags = program or self.program(harness), CODEX_STORM if harness == "codex" else []
         argv = [sys.executable, SHARED / "tools/storm_agent.py", harness, program, self.home.path]
-        return self._spawn([*argv, *map(str, options), "--", *flags], stdout=subprocess.PIPE)
+        self.started.append(self._spawn([*argv, *map(str, options), "--", *flags], stdout=subprocess.PIPE))
+        return self.started[-1]
 
     def run(self, *arguments, **options):
         return result_of(self.start(*arguments, **options))
@@ -45,7 +52,11 @@ def result_of(storm):
 def storms(home, spawn):
     modules = os.environ.get("USAGETOP_AGENTS")
     needs(modules and os.geteuid() == 0, "root, and USAGETOP_AGENTS naming a node_modules with both agents")
-    return Storms(home, spawn, modules)
+    storms = Storms(home, spawn, modules)
+    yield storms
+    for storm in storms.started:
+        storm.terminate()  # so that it ends its agent
+        storm.wait()
 
 
 @both
@@ -101,15 +112,13 @@ def test_past_a_cost_limit_no_thread_makes_more_than_two_calls(storms, harness):
     for path in storms.home.path.glob(f".{harness}/**/*.jsonl"):
         path.unlink()
     told = storms.home.path / "told.json"
-    storms.install(harness, f"cost_1h = {cost_of_a_call * 19.5}")
-    settings = storms.home.configure(
-        f'alert_command = ["tee", "-a", "{told}"]\n[guard]\ncost_1h = {cost_of_a_call * 19.5}'
-    )
+    storms.install(harness)
+    storms.home.configure(f'alert_command = ["tee", "-a", "{told}"]\n[guard]\ncost_1h = {cost_of_a_call * 19.5}')
     storm = storms.run(harness, *shape, "--turns", 40)
     threads = calls_by_thread(storms.home)
     passed = sorted(time for thread in threads for time in thread)[19]
     further = [sum(time > passed for time in thread) for thread in threads]
-    assert len(threads) == 5 and max(further) <= 2, (further, storm, settings)
+    assert len(threads) == 5 and max(further) <= 2, (further, storm)
     assert storm["calls"] <= 20 + 2 * 5 and storm["ended"] != "timed out"
     (alert,) = map(json.loads, eventually(lambda: told.exists() and told.read_text()).splitlines())
     assert (alert["badge"], alert["level"], alert["session"]["guard"]["limit"]) == ("GUARD", "critical", "cost_1h")
@@ -163,3 +172,46 @@ def test_a_session_that_is_capped_mid_run_compacts_and_finishes(storms, where):
     gate.touch()
     ended = result_of(storm)
     assert ended["compactions"] >= 1 and (ended["scriptFinished"], ended["exit"]) == (True, 0), ended
+
+
+@pytest.fixture
+def daemon(storms):
+    """Codex's shared daemon, and a client of it, as its terminal would be."""
+    storms.install("codex")
+    line = f"exec {storms.program('codex')} app-server --listen unix:// --managed-daemon"
+    starter = storms.home.write("daemon.sh", f"#!/bin/sh\n{line}\n")
+    starter.chmod(0o755)
+    storms.start("codex", "--subagents", 2, "--per-reply", 2, "--turns", 900, "--delay", 0.5, program=starter)
+    socket = storms.home.path / ".codex/app-server-control/app-server-control.sock"
+    eventually(socket.exists)
+    with unix_connect(os.path.realpath(socket), compression=None, max_queue=None) as connection:
+        yield Client(connection)
+
+
+def test_stop_interrupts_one_session_of_the_daemon_with_its_subagents(home, daemon):
+    def begin(threads):
+        thread = daemon.ask("thread/start", cwd=str(home.path / "work/shop"))["thread"]["id"]
+        daemon.ask("turn/start", threadId=thread, input=[{"type": "text", "text": "Tidy the cart"}])
+        eventually(lambda: len(calls_by_thread(home)) == threads, 60)
+        return thread
+
+    def tokens():
+        return {row["id"]: row["usageStats"]["tokens24h"] for row in home.json()["sessions"]}
+
+    stopped, other = begin(threads=3), begin(threads=4)
+    said = home.run("stop", stopped, "--yes").stdout
+    assert "Interrupted 3 of its threads" in said and "has to wait" in said
+    before = tokens()
+    time.sleep(2)
+    after = eventually(lambda: (now := tokens())[other] > before[other] and now)
+    assert after[stopped] == before[stopped]
+
+
+def test_status_agrees_with_codex_on_what_is_trusted(home, daemon):
+    hooks = daemon.ask("hooks/list")["data"][0]["hooks"]
+    assert {hook["trustStatus"] for hook in hooks} == {"untrusted"}
+    home.run("guard", "status", code=1)
+    with open(home.path / ".codex/config.toml", "a") as config:  # as the user's approval does
+        config.writelines(f'[hooks.state."{hook["key"]}"]\ntrusted_hash = "{hook["currentHash"]}"\n' for hook in hooks)
+    assert {hook["trustStatus"] for hook in daemon.ask("hooks/list")["data"][0]["hooks"]} == {"trusted"}
+    assert ": in force" in home.run("guard", "status").stdout

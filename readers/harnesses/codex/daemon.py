@@ -29,7 +29,7 @@ class _Declined(Exception):
     """The daemon's own error."""
 
 
-class _Client:
+class Client:
     def __init__(self, connection: ClientConnection) -> None:
         self._connection = connection
         self._ids = count(1)
@@ -61,7 +61,7 @@ def _interrupt(root: str, session: str) -> str:
     try:
         # Where the root's path is too long for a socket, this is a link to a shorter one.
         with unix_connect(os.path.realpath(path), compression=None, max_size=None, close_timeout=1) as connection:
-            interrupted = _interrupt_all(_Client(connection), session)
+            interrupted = _interrupt_all(Client(connection), session)
     except (OSError, ValueError, WebSocketException, _Declined) as error:
         cause = explain(error) or "it does not answer"
         raise Refusal(f"Codex's daemon would not stop it through {path}: {cause}. {_BY_HAND}") from None
@@ -70,7 +70,7 @@ def _interrupt(root: str, session: str) -> str:
     return f"Interrupted {len(interrupted)} of its threads, and none is at work now. {STILL_LOADED}"
 
 
-def _interrupt_all(client: _Client, session: str) -> set[str]:
+def _interrupt_all(client: Client, session: str) -> set[str]:
     """Until a look finds none at work: a thread can start another before its own turn ends."""
     interrupted: set[str] = set()
     for _ in range(_ROUNDS):
@@ -89,7 +89,7 @@ def _interrupt_all(client: _Client, session: str) -> set[str]:
     raise _Declined("some of its threads are still at work")
 
 
-def _threads_at_work(client: _Client, session: str) -> list[str]:
+def _threads_at_work(client: Client, session: str) -> list[str]:
     """The main one first."""
     loaded = lookup(client.ask("thread/loaded/list"), "data") or []
     about = {}

@@ -7,7 +7,8 @@ import tomllib
 
 import pytest
 
-from tests.support.home import linux_only, needs
+from tests.support.home import USAGETOP, linux_only, needs
+from tests.support.samples import WRITERS
 
 WINDOW = "CLAUDE_CODE_AUTO_COMPACT_WINDOW"
 
@@ -153,3 +154,25 @@ def test_a_server_that_will_not_interrupt_is_left_running(home, agent, flags, re
     thread = home.codex().call()
     server = agent("app-server", *flags, name="codex", **thread.lock())
     assert reason in home.run("stop", thread.id, "--yes", code=1).stderr and server.poll() is None
+
+
+@pytest.mark.parametrize("harness", WRITERS)
+def test_every_harness_takes_a_cap_and_an_undo_or_says_why_not(home, harness):
+    WRITERS[harness].sample(home)
+    row = next(row for row in home.json()["sessions"] if row["harness"] == harness)
+
+    def files():
+        others = [path for path in home.path.rglob("*") if "usagetop" not in path.relative_to(home.path).parts]
+        return {path: path.read_bytes() for path in others if path.suffix in (".json", ".jsonc", ".toml")}
+
+    before = files()
+    argv = ["cap", row["id"], "--harness", harness, "--everywhere", "--yes"]
+    done = subprocess.run([USAGETOP, *argv], capture_output=True, encoding="utf-8")
+    if done.returncode:
+        assert done.stderr.startswith("usagetop: ") and files() == before
+        print(done.stderr)
+    else:
+        assert files() != before and ("takes a resume" in done.stdout) == (harness != "claude")
+        print(done.stdout)
+        home.run(*argv, "--undo")
+        assert files() == before
