@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from usagetop.app.errors import UserError
 from usagetop.app.guard import entries
-from usagetop.app.guard.looking import own_folder
+from usagetop.app.guard.looking import own_folder, snapshot_now
 from usagetop.app.guard.plan import Plan
 from usagetop.app.guard.settings_file import SettingsFile
 from usagetop.app.guard.state import State
@@ -135,6 +135,7 @@ def _plan(changes: list[_Change], options: Options, is_install: bool) -> Plan:
         lines += change.lines
 
     def apply() -> str:
+        snapshot_now(options)  # once the file has changed, it no longer tells the caps of the running sessions
         done: list[str] = []
         for change in changes:
             try:

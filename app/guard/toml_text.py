@@ -22,9 +22,11 @@ class TomlText:
     def set(self, keys: Sequence[str], value: Any) -> None:
         """The table that is to hold it must exist."""
         newline = "\r\n" if "\r\n" in self.text else "\n"
-        if len(keys) == 1 and keys[0] not in self.values() and not isinstance(value, dict):
-            # At the very top it is in no table, and parts no comment from what that describes.
-            self.text = tomlkit.dumps({keys[0]: value}).replace("\n", newline) + self.text
+        if len(keys) == 1 and keys[0] not in self.values():
+            # Added as text, so that it leaves nothing behind. At the very top, a key parts no comment from its line.
+            added = tomlkit.dumps({keys[0]: value}).replace("\n", newline)
+            line_end = newline if self.text and not self.text.endswith("\n") else ""
+            self.text = self.text + line_end + added if isinstance(value, dict) else added + self.text
             return
         document = tomlkit.parse(self.text)
         _table(document, keys[:-1])[keys[-1]] = value

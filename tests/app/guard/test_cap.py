@@ -9,6 +9,7 @@ import pytest
 
 from tests.support.home import USAGETOP, linux_only, needs
 from tests.support.samples import WRITERS
+from usagetop.readers.registry import HARNESSES
 
 WINDOW = "CLAUDE_CODE_AUTO_COMPACT_WINDOW"
 
@@ -157,12 +158,12 @@ def test_a_server_that_will_not_interrupt_is_left_running(home, agent, flags, re
 
 
 @pytest.mark.parametrize("harness", WRITERS)
-def test_every_harness_takes_a_cap_and_an_undo_or_says_why_not(home, harness):
+def test_every_harness_takes_a_cap_and_an_undo_or_says_why_not(home, harness, tmp_path):
     WRITERS[harness].sample(home)
     row = next(row for row in home.json()["sessions"] if row["harness"] == harness)
 
     def files():
-        others = [path for path in home.path.rglob("*") if "usagetop" not in path.relative_to(home.path).parts]
+        others = [path for path in tmp_path.rglob("*") if "usagetop" not in path.relative_to(tmp_path).parts]
         return {path: path.read_bytes() for path in others if path.suffix in (".json", ".jsonc", ".toml")}
 
     before = files()
@@ -170,9 +171,7 @@ def test_every_harness_takes_a_cap_and_an_undo_or_says_why_not(home, harness):
     done = subprocess.run([USAGETOP, *argv], capture_output=True, encoding="utf-8")
     if done.returncode:
         assert done.stderr.startswith("usagetop: ") and files() == before
-        print(done.stderr)
     else:
-        assert files() != before and ("takes a resume" in done.stdout) == (harness != "claude")
-        print(done.stdout)
+        assert files() != before and ("takes a resume" in done.stdout) == (not HARNESSES[harness].load().caps_in_place)
         home.run(*argv, "--undo")
         assert files() == before

@@ -234,6 +234,19 @@ def test_a_fault_of_its_own_lets_the_agent_go_on_and_status_says_so(home, fault)
     assert ("config.toml" if fault == "settings" else "cannot write") in status.stdout + status.stderr
 
 
+@linux_only
+def test_a_full_disk_lets_the_agent_go_on_and_loses_no_settings(home):
+    import resource
+
+    limit(home, "cost_1h = 1")
+    session, settings = spend(home.claude(), 2), home.write(".claude/settings.json", '{"a": 1}')
+    full = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))}
+    assert home.run("hook", input=told(session), **full).stdout == ""
+    assert "as it was" in home.run("guard", "install", "--yes", code=1, **full).stderr
+    assert settings.read_text() == '{"a": 1}' and not list(settings.parent.glob(".*"))
+    assert hook(home, session)["continue"] is False
+
+
 def test_damaged_state_is_made_anew(home):
     limit(home, "cost_1h = 1")
     session = spend(home.claude(), 2)

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 
 import pytest
 from hypothesis import given, settings
@@ -14,6 +15,7 @@ from tests.support.home import USAGETOP, linux_only
 from usagetop.app.errors import UserError
 from usagetop.app.guard.json_text import JsonText
 from usagetop.app.guard.settings_file import SettingsFile
+from usagetop.readers.io.processes import START_SLACK_SECONDS
 
 THEIRS = {"matcher": "Bash", "hooks": [{"type": "command", "command": "lint usagetop hook"}]}
 SETTINGS = {"zeta": 1.50, "hooks": {"PreToolUse": [THEIRS], "PostToolBatch": []}, "name": "naïve", "big": 2**70}
@@ -142,6 +144,14 @@ def test_status_knows_what_makes_a_harness_skip_the_hooks(home):
     for said in (home.run("guard", "status", code=1).stdout, " ".join(home.run("doctor").stdout.split())):
         assert said.count("not in force") == 2 and "disableAllHooks" in said
         assert "not trusted UserPromptSubmit and PreToolUse" in said
+
+
+def test_a_running_sessions_cap_stays_known(home, agent):
+    saved(home, '{"autoCompactWindow": 300000}')
+    session = home.claude().call().register(agent())
+    time.sleep(START_SLACK_SECONDS + 0.5)
+    home.run("guard", "install", "--yes")
+    assert home.stats(session)["autocompactCap"] == 300_000
 
 
 def test_comments_stay_with_their_lines():
