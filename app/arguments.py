@@ -150,7 +150,9 @@ def _info(parser: ArgumentParser) -> None:
 
 
 def _alerts(parser: ArgumentParser) -> None:
-    parser.add_argument("--since", type=moments.start, metavar="TIME", help="8h, 7d or 2027-01-31 (default: 24h)")
+    parser.add_argument(
+        "--since", type=moments.rolling_start, metavar="TIME", help="8h, 7d or 2027-01-31 (default: 24h)"
+    )
     parser.add_argument("--json", action="store_true", help="print JSON")
 
 

@@ -71,6 +71,13 @@ def start(text: str) -> Start:
     raise ArgumentTypeError(f"{text!r} is not a day such as 2027-01-31, 7d for the last 7 days, 8h, or a time")
 
 
+def rolling_start(text: str) -> Start:
+    """As `start`, but 1d is 24 hours."""
+    with suppress(ArgumentTypeError):
+        return _length(text)
+    return start(text)
+
+
 def _length(text: str) -> timedelta:
     return timedelta(seconds=min(duration(text.lower().strip().removesuffix("ago")), _LAST_YEAR * 365 * 86400))
 

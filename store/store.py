@@ -284,7 +284,7 @@ class Store:
         self._intake.select(reading)
         self._read(recipe, deadline, progress)
         memo: Memo[S] = Memo(self._intake, self._cache, self._prices)
-        memo.refresh(self._intake.index.sessions, recipe, deadline)
+        self._untallied = set(memo.refresh(self._intake.index.sessions, recipe, deadline))
         memo.save()
         return memo.known
 
@@ -297,7 +297,7 @@ class Store:
             self.save()
             self._earlier = self._earlier or Store(self.options)
             usage = self._earlier.usage(purse.calendar, query, None, self._note_step, deadline)
-            is_whole = time.monotonic() < deadline
+            is_whole = not (self._earlier._intake.behind or self._earlier._untallied)
             purse.take(usage, query, is_whole)
             if is_whole:
                 self._earlier.close()

@@ -75,7 +75,7 @@ def _query(args: Namespace, calendar: Calendar, now: float) -> Query:
     until = None
     if args.until is not None:
         last = moments.date_of(args.until, now, calendar)
-        until = calendar.start_of(min(last, moments.LAST_DAY) + timedelta(days=1))
+        until = max(1, calendar.start_of(min(last, moments.LAST_DAY) + timedelta(days=1)))
         if since is not None and since >= until:
             raise UserError(f"--since {clock(since, '%Y-%m-%d')} is after --until {last}. Swap them.", BAD_USAGE)
     previous = calendar.start_of_period_before(since, min(until or now, now)) if since and since <= now else None

@@ -166,7 +166,9 @@ class Report:
 
     def rows(self, *levels: str) -> list[ReportRow]:
         """The rows of the last level. Each level is in the order of time, or else dearest first."""
-        is_compared = self.previous is not None and not any(level in BY_TIME for level in levels)
+        is_compared = (
+            self.previous is not None and self.previous.complete and not any(level in BY_TIME for level in levels)
+        )
         return self._rows(levels, self.entries, self._earlier if is_compared else None, {"keys": ()})
 
     def within(self, level: str, row: ReportRow) -> Report:

@@ -67,6 +67,8 @@ class Purse:
         return None if (query, self._hour) == self._taken_for else query
 
     def take(self, usage: Usage, query: Query, is_whole: bool) -> None:
+        if not is_whole and self._taken_for and self._taken_for[0] == query:
+            return  # the last hour's answer is better than half of a new one
         self._is_earlier_whole = is_whole and usage.complete
         self._taken_for = (query, self._hour) if is_whole else None
         for line in self._today:

@@ -20,10 +20,10 @@ from usagetop.store.views import limits, problems
 from usagetop.store.views.board import Board, Entry, ShortIds
 from usagetop.store.views.guard import GuardNotes
 from usagetop.store.views.row import CLOCK_SLACK_SECONDS, Subject, row_of, slots_of
-from usagetop.store.views.runaways import Runaways
 
 if TYPE_CHECKING:
     from usagetop.store.views.budgets import Purse
+    from usagetop.store.views.runaways import Runaways
 
 
 class DayView:
@@ -40,7 +40,11 @@ class DayView:
         self._made_for: object = None
         self._guard = GuardNotes(options.guard)
         self._plans = limits.Plans(options)
-        self._runaways = Runaways(options.thresholds) if options.charts or options.looks_back else None
+        self._runaways: Runaways | None = None
+        if options.charts or options.looks_back:
+            from usagetop.store.views import runaways
+
+            self._runaways = runaways.Runaways(options.thresholds)
         self.purse: Purse | None = None
         if options.budgets:
             from usagetop.store.views import budgets
@@ -54,11 +58,13 @@ class DayView:
         self._unplaced = intake.unplaced()
         stamps = [self._titles_stamp(place) for place in intake.roots.places]
         circumstances = tick_of(now, live), intake.sources.revision, self._unplaced, stamps, self._guard.refresh()
-        if circumstances != self._made_for:
+        is_afresh = circumstances != self._made_for
+        if is_afresh:
             self._made_for = circumstances
             changed = {*changed, *intake.index.sessions, *self._presences.living, *self.subjects}
         if only:
             changed = {key for key in changed if key[1] == only}
+        had_readings = changed & self._readings.keys()
         self._update(changed, tallies, now, live)
         found = (
             *problems.place_problems(intake, host),
@@ -67,7 +73,9 @@ class DayView:
             *problems.price_problems(self._board.unpriced, host),
         )
         own = {Place(key[0], subject.root) for key, subject in self.subjects.items()} if only else None
-        self._plans.update(self._readings.values(), own or intake.roots.places, now, live)
+        is_afresh |= not had_readings <= self._readings.keys()
+        news = self._readings.keys() if is_afresh else changed & self._readings.keys()
+        self._plans.update([self._readings[key] for key in news], own or intake.roots.places, now, live, is_afresh)
         return Snapshot(
             now=now,
             live=live,

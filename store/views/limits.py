@@ -16,11 +16,12 @@ from usagetop.readers.ledger import PlanLimit
 from usagetop.store.alerts.plans import PlanSeries, limit_at, plan_alert
 from usagetop.store.disk.private_file import write_private
 from usagetop.store.ingest.roots import Place
-from usagetop.store.model.rows import Limit, LimitAlert, tick_of
+from usagetop.store.model.rows import Limit, LimitAlert
 from usagetop.store.model.words import printable
 from usagetop.store.options import Options
 
 Readings = tuple[Place, list[PlanLimit]]  # each root is an account
+_LimitKey = tuple[Place, str, int]  # with the limit's name and window
 _Kept = dict[str, list[PlanLimit]]  # by root
 _files: Remembered[_Kept] = Remembered(lambda path: read_json(path, _Kept))
 _read_at = attrgetter("read_at")
@@ -28,26 +29,43 @@ _READINGS_KEPT, _SPACING = 100, 1 / 150  # of each limit, and the share of its w
 
 
 class Plans:
-    """The limits and their alerts, worked out again only when a reading or the minute changes."""
+    """The limits and their alerts. Of each minute only the first reading is kept, so that a new one costs little."""
 
     def __init__(self, options: Options) -> None:
         self.limits: tuple[Limit, ...] = ()
         self.alerts: tuple[LimitAlert, ...] = ()
         self._options = options
-        self._made_for: object = None
+        self._kept: list[Readings] = []
+        self._first: dict[_LimitKey, dict[float, PlanLimit]] = {}
+        self._latest: dict[_LimitKey, PlanLimit] = {}
 
-    def update(self, recorded: Iterable[Readings], places: Iterable[Place], now: float, live: bool) -> None:
-        readings = [*recorded, *kept(self._options.cache, places)]
-        if not (readings or self.limits) or (tick_of(now, live), readings) == self._made_for:
+    def update(self, recorded: list[Readings], places: Iterable[Place], now: float, live: bool, afresh: bool) -> None:
+        """`recorded` is what may have changed, or with `afresh` everything."""
+        handed_over = kept(self._options.cache, places)
+        if afresh:
+            self._first, self._latest = {}, {}
+        elif not recorded and handed_over == self._kept:
             return
-        self._made_for = tick_of(now, live), readings
-        series = series_of(readings, NEVER if live else now, self._options.host)
+        self._kept = handed_over
+        for place, readings in (*recorded, *handed_over):
+            self._take(place, readings if live else [each for each in readings if each.read_at <= now])
+        thinned = [(key[0], [*self._first[key].values(), latest]) for key, latest in self._latest.items()]
+        series = series_of(thinned, NEVER, self._options.host)
         self.limits = tuple(filter(None, (limit_at(each, now) for each in series)))
         self.alerts = tuple(filter(None, (plan_alert(limit, now, self._options.thresholds) for limit in self.limits)))
 
+    def _take(self, place: Place, readings: list[PlanLimit]) -> None:
+        for reading in readings:
+            key, time = (place, reading.name, reading.window_minutes), reading.read_at
+            minutes = self._first.get(key) or self._first.setdefault(key, {})
+            if time <= minutes.get(time // 60, reading).read_at:
+                minutes[time // 60] = reading
+            if time >= self._latest.get(key, reading).read_at:
+                self._latest[key] = reading
+
 
 def series_of(readings: Iterable[Readings], until: float, host: str) -> list[PlanSeries]:
-    by_limit: dict[tuple[Place, str, int], list[PlanLimit]] = {}
+    by_limit: dict[_LimitKey, list[PlanLimit]] = {}
     for place, own in readings:
         for reading in own:
             if reading.read_at <= until:

@@ -11,7 +11,7 @@ from usagetop.store.model.report import Query, ReportedSession, Usage
 from usagetop.store.model.rows import Problem, is_project
 from usagetop.store.model.words import clean, printable
 from usagetop.store.sessions.index import SessionKey
-from usagetop.store.sessions.intake import Intake
+from usagetop.store.sessions.intake import MTIME_SLACK_SECONDS, Intake
 from usagetop.store.tally.daily import Daily
 from usagetop.store.views.problems import place_problems, price_problems, session_problems
 
@@ -21,6 +21,7 @@ def usage_of(intake: Intake, dailies: Mapping[SessionKey, Daily], query: Query, 
     is_ranged, wants_titles = first > -NEVER or end < NEVER, "session" in query.levels
     wants_projects = query.project is not None or "project" in query.levels
     sessions: list[ReportedSession] = []
+    since, complete = query.since or -NEVER, not any(intake.sources.failures.values())
     problems: list[Problem] = list(place_problems(intake, host))
     for key, daily in dailies.items():
         session = intake.index.sessions[key]
@@ -38,7 +39,8 @@ def usage_of(intake: Intake, dailies: Mapping[SessionKey, Daily], query: Query, 
         if wants_titles:
             reported.title = clean(intake.title(session, daily.prompt_mark, at or NEVER) or daily.title)
         sessions.append(reported)
-    since = query.since or -NEVER
+        if not daily.complete:  # a loss in the period before leaves this one whole
+            complete &= all(each.source.mtime < since - MTIME_SLACK_SECONDS for each in session.members.values())
     unpriced = {cell.model for each in sessions for cell in each.cells if cell.unpriced and cell.time >= since}
     first_day = min([cell.day for daily in dailies.values() for cell in daily.cells], default=None)
     return Usage(
@@ -47,5 +49,5 @@ def usage_of(intake: Intake, dailies: Mapping[SessionKey, Daily], query: Query, 
         folders=intake.roots.folders,
         # With a start given, older records were not opened, and only they could say where the records begin.
         records_begin=date.fromordinal(first_day) if first_day and not intake.has_older() else None,
-        complete=all(each.complete for each in sessions) and not any(intake.sources.failures.values()),
+        complete=complete,
     )

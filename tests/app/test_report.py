@@ -204,3 +204,13 @@ def test_a_row_opens_into_its_sessions_and_days(home):
     opus = report.within("model", report.rows("model")[0])
     assert [(row.key, row.tokens) for row in opus.rows("session")] == [(other.id, 300), (both.id, 1)]
     assert [row.tokens for row in report.within("day", report.rows("day")[1]).rows("project")] == [300, 20]
+
+
+def test_a_loss_in_the_period_before_leaves_this_one_whole(home):
+    old = home.claude().call(ago=20 * DAY).call(ago=9 * DAY).call(0, out=5, done=True, ago=9 * DAY)
+    os.utime(old.path, (time.time() - 9 * DAY,) * 2)
+    home.claude().call()
+    report = home.json("report", "--since", "7d", "--by", "project")
+    assert (report["totals"]["complete"], report["previous"]["complete"]) == (True, False)
+    assert report["rows"][0]["previousCostUsd"] is None
+    assert tokens(home, "--until", "1960-01-01") == {}

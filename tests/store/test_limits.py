@@ -175,3 +175,24 @@ def test_a_budget_reaches_check_and_the_statusline(home):
     assert [alert["badge"] for alert in home.json("--check", code=3)["alerts"]] == ["BUDGET"] * 3
     line = home.run("statusline", input=status(session, 1), env=os.environ | {"NO_COLOR": "1"}).stdout
     assert line.endswith(" · BUDGET day $11.00 of $10 · BUDGET shop week $5.00 of $5\n")
+
+
+def test_a_live_store_follows_new_readings_as_a_fresh_one_does(home):
+    older, newer = read(home.codex(ago=9999), (50, 1800)), read(home.codex(), (51, 600))
+    with closing(home.store()) as store:
+        assert store.snapshot().limit_alerts == ()
+        store.touch([str(read(newer, (80, 0)).path)])
+        assert store.snapshot().limits == snapshot(home).limits and store.snapshot().limit_alerts
+        newer.path.unlink()
+        store.touch([str(newer.path), str(older.path)])
+        assert [limit.used_percent for limit in store.snapshot().limits] == [50]
+
+
+def test_budgets_are_floors_until_the_earlier_days_are_read(home):
+    for day in range(1, 6):
+        session = spend(home, 2, f"06-0{day}T10:00")
+        os.utime(session.path, (AT - 10 * 24 * HOUR,) * 2)
+    with closing(home.store(budgets=Budgets(month=10))) as store:
+        steps = [store.snapshot(AT, deadline=0) for _ in range(20)]
+    assert steps[0].budgets[0].is_floor and steps[0].problems and steps[0].progress is not None
+    assert (steps[-1].budgets[0].spent_usd, steps[-1].budgets[0].is_floor, steps[-1].problems) == (10, False, ())
