@@ -56,20 +56,27 @@ def additions(thread: Thread, most_calls: int | None = None) -> list[Addition]:
     newest_calls = islice(reversed(thread.calls.values()), most_calls)
     outputs = {call.time: call.output + call.reasoning for call in newest_calls}
     steps = _steps_after(thread.steps, contexts[0].time)
-    earlier = contexts[0]
+    earlier, start = contexts[0], found[0]
+    kept: dict[int, float] = {}  # the share that a shrinking left of what came before that position
     for context in contexts[1:]:
         between = []
         while steps and (steps[-1].ended or 0) <= context.time:
             between.append(steps.pop())
         growth = (context.tokens or 0) - (earlier.tokens or 0)
-        if growth < 0:  # the harness dropped something, and nothing tells what
-            for addition in found:
-                addition.tokens *= (context.tokens or 0) / (earlier.tokens or 1)
+        if growth < 0:  # the harness dropped something, and nothing tells what, but it was not the instructions
+            rest = (earlier.tokens or 0) - start.tokens
+            start.tokens = min(start.tokens, context.tokens or 0)
+            share = ((context.tokens or 0) - start.tokens) / rest if rest > 0 else 0
+            kept[len(found)] = kept.get(len(found), 1) * share
         elif growth:
             reply = min(growth, outputs.get(earlier.time, 0))
             found.append(Addition(earlier.time, REPLIES, None, reply))
             found += _shared_out(growth - reply, between, context.time, PROMPTS if thread.steps else UNKNOWN)
         earlier = context
+    left = 1.0
+    for position in reversed(range(1, len(found))) if kept else ():
+        left *= kept.get(position + 1, 1)
+        found[position].tokens *= left
     return found
 
 

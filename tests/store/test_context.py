@@ -48,6 +48,20 @@ def test_a_compaction_leaves_the_start_and_a_summary(home):
     assert parts == [{"source": "start", "tokens": 20_000}, {"source": "summary", "tokens": 6000}]
 
 
+def test_what_the_harness_drops_comes_out_of_everything_but_the_start(home):
+    session = home.claude()
+    for tool, size, ago in (("Read", 20_000, 90), ("Grep", 60_000, 80), ("Edit", 100_000, 70), ("Bash", 60_000, 60)):
+        session.add(session.tool_use(tool, tool, fresh=size, ago=ago), session.result(tool, ago=ago - 1))
+    parts = home.json("info", session.call(65_000).id)["contextParts"]
+    assert {part["source"]: part["tokens"] for part in parts} == {
+        "start": 20_000,
+        "Read": 20_000,
+        "Grep": 20_000,
+        "Bash": 5000,
+    }
+    assert home.json("info", session.call(9000, ago=20).id)["contextParts"] == [{"source": "start", "tokens": 9000}]
+
+
 def test_an_archived_session_blames_no_source_that_it_cannot_know(home):
     session = home.claude()
     session.add(session.tool_use("a", "Read", ago=90), session.result("a", "x" * 900, ago=80)).call(0, 90_000)
