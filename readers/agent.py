@@ -30,7 +30,7 @@ class Identity(NamedTuple):
 
 class AgentReader(FileReader):
     program: ClassVar[Program]
-    # Whether every process writes its pid down, so that none has to be tied to a session by its folder.
+    # Whether a process writes its pid down by its first prompt, so that none is tied to a session by its folder.
     always_claims: ClassVar[bool] = False
     resume_option: ClassVar[str] = "--resume"
     configured_by_files = True

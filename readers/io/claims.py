@@ -43,12 +43,16 @@ class Claims:
             elif name in holders or name in elsewhere:
                 found[name] = Presence()
         found |= _marked_as_shared(found)
-        rest = {name: facts for name, facts in sessions.items() if name not in found}
-        if self._are_complete:  # records whose folder is not here were written elsewhere
-            is_here = {name: facts.cwd is not None and os.path.isdir(facts.cwd) for name, facts in rest.items()}
-            return found | {name: Presence("ended" if is_here[name] else "unknown") for name in rest}
+        rest = {
+            name: facts for name, facts in sessions.items() if name not in found or _has_terminal(facts, found[name])
+        }
         taken = {process.pid for each in holders.values() for process in each}
-        return found | self._ties.observe(rest, accepts=lambda pid: pid not in taken)
+        for name, tied in self._ties.observe(rest, accepts=lambda pid: pid not in taken).items():
+            if self._are_complete and not any(name in word for word in tied.argv or ()):
+                found.setdefault(name, _unclaimed(rest[name]))
+            elif tied.process or name not in found:
+                found[name] = tied
+        return found
 
     def _holders(self, claims: Iterable[Claim]) -> tuple[dict[str, set[Process]], set[str]]:
         """The living processes of each session, and the sessions that are claimed from another machine."""
@@ -72,12 +76,22 @@ class Claims:
         program, arguments = self._program, instance.arguments if instance else None
         if instance is None or program.is_in((*program.server_modes, *program.sessionless_modes), arguments or ()):
             return served(facts, process)
-        origin: Origin | None = None if arguments is None else "terminal"
+        origin: Origin | None = None if arguments is None else facts.origin or "terminal"
         if program.is_in(program.sdk_modes, arguments or ()):
             origin = "sdk"
         elif program.is_in(program.headless_modes, arguments or ()):
             origin = "headless"
         return Presence(served(facts, process).state, process, origin=origin, argv=instance.argv)
+
+
+def _has_terminal(facts: Facts, held: Presence) -> bool:
+    """A daemon works on a terminal's session only while that is open, so the terminal is the process to stop."""
+    return facts.origin == "terminal" and held.state == "busy" and held.process is not None and held.process.shared
+
+
+def _unclaimed(facts: Facts) -> Presence:
+    """Records whose folder is not here were written elsewhere."""
+    return Presence("ended" if facts.cwd and os.path.isdir(facts.cwd) else "unknown")
 
 
 def _marked_as_shared(found: Mapping[str, Presence]) -> dict[str, Presence]:

@@ -78,7 +78,8 @@ class Running:
         for child in found.values():
             if parent := found.get(child.parent or 0):
                 at_once = child.process.started - parent.process.started < _RELAUNCH_SECONDS
-                if at_once and (child.arguments == parent.arguments or child.arguments is None):
+                may_be_loader = at_once and parent.arguments is not None  # a loader takes no title
+                if may_be_loader and (child.arguments == parent.arguments or child.arguments is None):
                     left_out.add(parent.process.pid)
                 elif child.arguments is None:  # its parent's helper
                     left_out.add(child.process.pid)

@@ -113,7 +113,7 @@ class Verdicts:
             return _decided(decide, Settings(self._env, None, failures))
         settings = self._settings_of(process, failures)
         verdict = _decided(decide, settings)
-        if self._follows_files:
+        if self._follows_files or process.shared:  # a server reads them for each session
             return verdict
         key = f"verdict/{process.pid}/{facts.id}"
         subject = facts.cwd, facts.requested_model, facts.model, facts.window

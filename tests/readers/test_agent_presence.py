@@ -97,6 +97,12 @@ def test_two_of_pi_in_one_folder_are_unknown(home, start):
     assert [state(home, session) for session, _ in [start("pi"), start("pi")]] == [("unknown", None)] * 2
 
 
+@pytest.mark.parametrize("harness", ["copilot", "kimi"])
+def test_a_process_that_has_claimed_nothing_has_no_session(home, spawn, shop, harness):
+    StandIn(spawn, shop, harness)
+    assert state(home, getattr(home, harness)(shop).prompt(ago=0).call(ago=0)) == ("ended", None)
+
+
 @pytest.mark.parametrize("harness", CLAIMING)
 def test_a_process_is_not_guessed_for_a_session_that_ended_beside_it(home, start, shop, harness):
     start(harness)
@@ -131,7 +137,9 @@ def test_a_process_that_does_more_is_not_stopped(home, start, spawn, shop, why):
     assert state(home, session) == ("idle", process.pid)
 
 
-@pytest.mark.parametrize(("harness", "option"), [("cline", "--id"), ("qwen", "--resume"), ("pi", "--session")])
+@pytest.mark.parametrize(
+    ("harness", "option"), [("cline", "--id"), ("qwen", "--resume"), ("pi", "--session"), ("copilot", "--resume")]
+)
 def test_a_resumed_session_is_found_by_its_id(home, spawn, shop, harness, option):
     dead = StandIn(spawn, shop, harness)
     session = claimed(getattr(home, harness)(shop).prompt().call(), dead.pid)
@@ -173,6 +181,21 @@ def test_clines_status_says_more_than_its_messages(home, start):
     assert waits(home, session.claim(process.pid, "pending"))
     assert home.row(session.claim(process.pid, "idle"))["state"] == "idle"
     assert home.row(session.result(ago=0).call(ago=0).claim(process.pid, "running"))["state"] == "busy"
+
+
+def test_a_session_in_clines_hub_is_stopped_through_its_terminal(home, start, spawn, shop):
+    session, hub = start("cline", "--cline-hub-daemon")
+    assert state(home, session) == ("busy", hub.pid)
+    home.run("stop", session.id, "--yes", code=1)
+    terminal = StandIn(spawn, shop, "cline", "-i")
+    assert state(home, session.result(ago=0)) == ("busy", terminal.pid)
+    assert state(home, session.claim(hub.pid, "idle")) == ("idle", hub.pid)
+    StandIn(spawn, shop, "cline", "-i")
+    assert state(home, session.prompt(ago=0).claim(hub.pid)) == ("busy", hub.pid)
+
+
+def test_a_headless_cline_is_told_by_its_manifest(home, start):
+    assert home.row(start("cline", "Go")[0].manifest(interactive=False))["origin"] == "headless"
 
 
 def test_qwens_command_that_gets_no_process_is_waiting(home, start):

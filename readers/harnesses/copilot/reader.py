@@ -65,6 +65,7 @@ class CopilotReader(AgentReader):
     configured_by_files = False
     program = Program(
         names=("copilot",),
+        session_options=("--resume", "-r", "--session-id"),
         valued_options=("--model", "--agent", "-i", "--interactive"),
         server_modes=("--acp", "--server", "--headless", "--stdio"),
         headless_modes=("-p", "--prompt"),

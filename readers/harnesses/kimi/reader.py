@@ -141,6 +141,8 @@ class KimiReader(AgentReader):
         def fresh() -> Wire:
             wire = Wire(thread=new_thread(source), session=source.parent, forked_at=state.copies_until)
             wire.state_trouble = trouble
+            if wire.forked_at and source.parent is None:
+                wire.thread.times.append(wire.forked_at)
             if trouble:  # only the main wire marks the end of a fork's copies
                 wire.note_damage(f"{_STATE} cannot be read: {trouble}", Gap(float("inf")) if source.parent else None)
             return wire

@@ -76,7 +76,7 @@ class KimiSession(KimiWire):
     def fork(self, ago=20):
         fork = KimiSession(self._home, self._cwd, ago, forkedFrom=self.id)
         shutil.copytree(self.folder / "agents", fork.folder / "agents", dirs_exist_ok=True)
-        return fork.record("forked", ago)
+        return fork.record("forked", ago + 0.05)
 
     def claim(self, pid, host=None):
         holder = {"pid": pid, "hostname": host or socket.gethostname(), "startedAt": millis(0)}
