@@ -1,3 +1,3 @@
 """The ways in: the command line, the dashboard, other hosts and the exporter."""
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"

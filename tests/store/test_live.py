@@ -86,7 +86,8 @@ def test_a_root_may_come_go_and_come_again(home, live):
     thread.path = thread.path.rename(thread.root / "archived_sessions" / thread.path.name)
     thread.call(1)
     watched.shows(6)
-    shutil.rmtree(thread.root)
+    # On Windows a watched folder goes only once the watcher lets go of it.
+    eventually(lambda: shutil.rmtree(thread.root, ignore_errors=True) or not thread.root.exists())
     watched.shows()
     again = home.codex().call(7)
     watched.shows(7)

@@ -47,6 +47,8 @@ def test_a_reader_that_raises_is_a_problem_for_its_harness_alone(home, monkeypat
 
 def test_a_harness_that_is_not_there_is_not_imported(home):
     home.claude().call()
-    script = "import sys; from usagetop.app.cli import run; run(['--json'], 0); print(*sys.modules, file=sys.stderr)"
+    script = (
+        "import sys; from usagetop.app.lifetime import run; run(['--json'], 0); print(*sys.modules, file=sys.stderr)"
+    )
     modules = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stderr.split()
     assert {name.split(".")[3] for name in modules if name.startswith("usagetop.readers.harnesses.")} == {"claude"}

@@ -6,7 +6,7 @@ import msgspec
 
 from usagetop.app.output.documents import snapshot_document
 from usagetop.store.model.calendar import Calendar
-from usagetop.widgets.text import history, overview, pages
+from usagetop.widgets.text import history, history_charts, overview, pages
 from usagetop.widgets.text.line import plain
 from usagetop.widgets.text.pane import pane
 
@@ -36,6 +36,6 @@ def show_everything(home, now, cache=None):
     with closing(home.store(cache)) as store:
         report = store.report(Calendar())
     lines += history.report_table(report.rows("model"), "model", report.totals, 80)
-    lines += history.daily_chart(report.rows("day"), report.today, 80, 4)
+    lines += history_charts.cost_chart(report.rows("day"), "day", (report.today, report.today), 80, 4)
     msgspec.json.encode([snapshot_document(snapshot, None), snapshot, report.rows("session")])
     return "\n".join(map(plain, lines)).encode()

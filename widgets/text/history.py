@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from datetime import date
 
 from usagetop.store.model import words
 from usagetop.store.model.report import BY_TIME, Report, ReportRow, Sums
 from usagetop.store.model.rows import project_name, short_id
 from usagetop.widgets.text.grid import Slot, grid
-from usagetop.widgets.text.history_charts import cost_chart, first_day
 from usagetop.widgets.text.line import Line, join, wrap
 
 _FIGURES = (("SESSIONS", 1), ("CALLS", 2), ("INPUT", 4), ("OUTPUT", 3), ("REASON", 7), ("READ", 5), ("WRITE", 6))
@@ -132,7 +130,3 @@ def footnotes(report: Report, width: int) -> list[Line]:
     if totals.unpriced_models:
         notes.append(f"The cost of {', '.join(totals.unpriced_models)} is unknown and left out.")
     return lines + [line for note in notes for line in wrap([(note, "dim")], width)]
-
-
-def daily_chart(days: Sequence[ReportRow], today: date, width: int, height: int) -> list[Line]:
-    return cost_chart(days, "day", (first_day(days[0]) if days else today, today), width, height)
