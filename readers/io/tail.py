@@ -72,7 +72,7 @@ def _begin(fresh: Callable[[], L], reading: Reading) -> L:
 def _take_whole(data: bytes, ledger: L, current: tuple[int, ...]) -> L:
     ledger.feed(data)
     ledger.offset, ledger.file_stamp = len(data), current
-    ledger.checksum = _sum_of_ends(data[:_CHECKED_BYTES], data[-_CHECKED_BYTES:])
+    ledger.checksum = _sum_of_ends(data[:_CHECKED_BYTES], data[_start_of_tail(len(data)) :])
     return ledger
 
 
@@ -114,11 +114,14 @@ def _only_grew(file: BinaryIO, ledger: LineLedger, current: tuple[int, ...]) -> 
 
 def _checksum(file: BinaryIO, end: int) -> int:
     """Of both ends of what has been read."""
-    span = min(end, _CHECKED_BYTES)
     file.seek(0)
-    head = file.read(span)
-    file.seek(end - span)
-    return _sum_of_ends(head, file.read(span))
+    head = file.read(min(end, _CHECKED_BYTES))
+    start = file.seek(_start_of_tail(end))
+    return _sum_of_ends(head, file.read(max(end - start, 0)))
+
+
+def _start_of_tail(end: int) -> int:
+    return max(end - _CHECKED_BYTES, _CHECKED_BYTES)
 
 
 def _sum_of_ends(head: bytes, tail: bytes) -> int:

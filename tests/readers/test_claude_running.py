@@ -311,7 +311,7 @@ def test_whose_process_an_entry_means(start, monkeypatch, system, domain, writte
     claimed = psutil.Process(session.process.pid).create_time() + shift
     session.register(session.process, pidDomain=domain, procStart=written(claimed), startedAt=claimed * 1000 + 300)
     monkeypatch.setattr(processes, "start_mark", lambda pid: "mark")
-    monkeypatch.setattr(settings, "read_registry", lambda name: None)
+    monkeypatch.setattr(policies, "read_registry", lambda name: None)
     with monkeypatch.context() as patch:
         patch.setattr(sys, "platform", system)
         assert Run(session).presence().state == state

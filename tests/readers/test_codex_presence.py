@@ -337,7 +337,9 @@ def test_a_failed_search_is_no_sign_of_an_end(codex, searches, monkeypatch, erro
 
 
 def test_windows_may_leave_a_held_file_out(codex, searches, monkeypatch):
-    monkeypatch.setattr(writers, "is_windows", lambda: True)
+    monkeypatch.setattr(policies, "is_windows", lambda: True)
+    # Other tests, and the user, may be running a Codex too.
+    monkeypatch.setattr(processes, "pids", lambda: [child.pid for child in psutil.Process().children()])
     assert codex.look().state == "ended"
     codex.new_run()
     assert codex.start(holds="").look() is None

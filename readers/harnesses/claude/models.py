@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from usagetop.readers.ledger import version_number
 
@@ -19,7 +20,7 @@ _LAST_WITHOUT_AUTO_WINDOW = (2, 1, 310)
 _LAST_WITHOUT_DEFAULT = (2, 1, 250)
 
 
-class Model(NamedTuple):
+class Model(Struct, frozen=True):
     window: int
     default_window: int | None  # None: with no setting it never compacts ahead of time
     names: tuple[str, ...]  # the keys under which `modelSettings` may know it

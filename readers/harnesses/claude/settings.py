@@ -5,15 +5,17 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 from msgspec import Struct
 
-from usagetop.readers.harnesses.claude.policies import SERVER_FILE, Place, policy_sources, read_plist, read_registry
 from usagetop.readers.io.files import MALFORMED, Remembered, decode_json, explain, read_bytes
 from usagetop.readers.io.processes import START_SLACK_SECONDS, option_values
 from usagetop.readers.io.repository import checkout_of, project_of
+
+if TYPE_CHECKING:  # policies matter only while a session runs, so their code is imported where it is used
+    from usagetop.readers.harnesses.claude.policies import Place
 
 WINDOW_VARIABLE = "CLAUDE_CODE_AUTO_COMPACT_WINDOW"
 PERCENT_VARIABLE = "CLAUDE_AUTOCOMPACT_PCT_OVERRIDE"
@@ -92,6 +94,8 @@ def _from_json(data: bytes) -> Settings:
 def _parse(path: str) -> Settings:
     if not path.endswith(".plist"):
         return _from_json(read_bytes(path))
+    from usagetop.readers.harnesses.claude.policies import read_plist
+
     try:
         values = read_plist(path)
         return msgspec.convert(values, _Written).settings(is_empty=not values)
@@ -116,6 +120,8 @@ class Sources:
         if name not in self._seen:
             try:
                 if form == "registry":
+                    from usagetop.readers.harnesses.claude.policies import read_registry
+
                     data = read_registry(name)
                     settings = None if data is None else _from_json(data)
                 else:
@@ -131,6 +137,8 @@ class Sources:
     def policies(self) -> dict[str, Settings]:
         """By name, strongest first."""
         if self._policies is None:
+            from usagetop.readers.harnesses.claude.policies import policy_sources
+
             present = map(self._present, policy_sources(self.root, self._managed_folder))
             self._policies = next(filter(None, present), {})
         return self._policies
@@ -168,6 +176,8 @@ def watched_paths(argv: Sequence[str], root: str, cwd: str) -> list[str]:
 
 def gather(argv: Sequence[str], env: Mapping[str, str], sources: Sources, cwd: str, started: float) -> Setup:
     """Raises OSError if something that could decide is there but cannot be read."""
+    from usagetop.readers.harnesses.claude.policies import SERVER_FILE
+
     root, since = sources.root, started + START_SLACK_SECONDS
     # The server's settings are fetched anew after each start, so their file's time says nothing.
     layers = [

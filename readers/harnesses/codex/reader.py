@@ -89,14 +89,14 @@ class CodexReader(FileReader):
     def observe(self, root: str, sessions: Mapping[str, Facts], failures: dict[str, str]) -> dict[str, Presence]:
         if root not in self._writers:
             self._writers[root] = Writers(root)
-        writers, ended = self._writers[root].find(sessions, failures)
-        found = dict.fromkeys(ended, _ENDED)
-        if writers and root not in self._observers:
+        search = self._writers[root].find(sessions, failures)
+        found = dict.fromkeys(search.ended, _ENDED)
+        if search.writers and root not in self._observers:
             from usagetop.readers.harnesses.codex.presence import Observer
 
             self._observers[root] = Observer(root, self._startups)
         if root in self._observers:
-            found |= self._observers[root].observe(writers, sessions, self.memory, failures)
+            found |= self._observers[root].observe(search.writers, sessions, self.memory, failures)
         return found
 
     def remedy(self, root: str, facts: Facts, presence: Presence) -> Remedy:

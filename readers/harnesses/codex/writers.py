@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
-from usagetop.readers.harnesses.codex.policies import is_windows
+from msgspec import Struct
+
 from usagetop.readers.io import processes
 from usagetop.readers.io.files import explain
 from usagetop.readers.ledger import version_number
@@ -29,18 +30,18 @@ def thread_of(rollout: str) -> str:
     return name[-THREAD_ID_LENGTH:]
 
 
-class Writer(NamedTuple):
+class Writer(Struct, frozen=True):
     pid: int
     start_mark: str
     locked: float  # when it loaded the thread; 0 if there is no lock to tell
 
 
-class Found(NamedTuple):
+class Found(Struct, frozen=True):
     writers: dict[str, Writer]
     ended: set[str]
 
 
-class _Trace(NamedTuple):
+class _Trace(Struct, frozen=True):
     """What changes when a process takes a thread up."""
 
     locked: float
@@ -152,6 +153,8 @@ class _OpenFiles:
 
 def _may_have_missed_some() -> bool:
     """Windows leaves files out of its list without a word, so there only the absence of every Codex is proof."""
+    from usagetop.readers.harnesses.codex.policies import is_windows
+
     if not is_windows():
         return False
     from usagetop.readers.io.running import Running
