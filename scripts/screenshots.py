@@ -18,7 +18,7 @@ SHOTS = {
     "subagents": ((110, 28), "dark", ["enter", "3"]),
     "why": ((100, 27), "dark", [*"/deploy", "enter", "enter", "6"]),
     "alerts": ((120, 32), "dark", ["E"]),
-    "history": ((100, 30), "dark", ["H", "5"]),
+    "history": ((100, 30), "dark", ["H", "4"]),
     "light": ((110, 26), "light", ["j"]),
 }
 

@@ -55,4 +55,11 @@ HEADLESS_RUNS = tuple(
     Part(f"Label batch {140 - number}", "etl", number / 30, number / 30 - 0.028, None, headless=True)
     for number in range(1, 29)
 )
+_CHORES = ("Clear the backlog", "Update the dependencies", "Fix a flaky test", "Review the open changes")
+_PROJECTS = ("billing", "shop", "auth", "billing", "search-api")
+# Two weeks of ordinary days, for the history.
+EARLIER = tuple(
+    Part(_CHORES[number % 4], _PROJECTS[number % 5], hours, hours - 0.5 - number % 3 * 0.6, None)
+    for number, hours in enumerate(range(30, 320, 13))
+)
 CODEX_PARTS = (Part("Speed up the test suite", "infra", 2.6, 0.1), Part("Tune the ranking", "search-api", 16.0, 14.0))

@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 from usagetop.app.demo.actor import Actor
-from usagetop.app.demo.cast import CODEX_PARTS, HEADLESS_RUNS, PARTS, Part
+from usagetop.app.demo.cast import CODEX_PARTS, EARLIER, HEADLESS_RUNS, PARTS, Part
 from usagetop.app.demo.records import write_codex_session
 from usagetop.app.invocation import Invocation
 from usagetop.app.settings import Settings
@@ -35,7 +35,7 @@ class Demo:
         chance = random.Random(7)
         if os.name == "posix":
             (self._home / ".claude" / "sessions").mkdir(parents=True)
-        for part in (*PARTS, *HEADLESS_RUNS):
+        for part in (*PARTS, *HEADLESS_RUNS, *EARLIER):
             actor = Actor(part, self._home, chance)
             actor.recall(self._start)
             process = _stand_in(part)

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 CLAUDE_VERSION, CODEX_VERSION = "2.1.358", "0.177.4"
-_PLAN_USED = 74  # percent of the five hours, by the end of a Codex session
+_PLAN_A_CALL = 0.655  # percent of the five hours' limit
 
 
 def new_id(chance: random.Random) -> str:
@@ -123,7 +123,7 @@ def write_codex_session(home: Path, title: str, cwd: str, times: list[float], ch
         prompt = 16_000 + 1900 * number
         usage = {"input_tokens": prompt, "cached_input_tokens": prompt - 1900, "output_tokens": chance.randint(90, 900)}
         write(time, "token_usage_record", response_id=f"resp_{number}", usage=usage)
-        used = round(_PLAN_USED * (number + 1) / len(times))
+        used = round(_PLAN_A_CALL * (number + 1))
         limits = {
             "primary": {"used_percent": used, "window_minutes": 300, "resets_at": times[0] + 5 * 3600},
             "secondary": {"used_percent": 61, "window_minutes": 10_080, "resets_at": times[-1] + 80 * 3600},

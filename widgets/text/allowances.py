@@ -47,7 +47,7 @@ def _account(name: str, limits: list[Limit], snapshot: Snapshot) -> Allowance:
     for limit, alert in zip(limits, alerts, strict=True):
         window = "week" if limit.window_minutes == _WEEK_MINUTES else words.span(limit.window_minutes * 60)
         used = [(f"{window} ", "dim"), (f"{limit.used_percent:.0f}%", _role(alert))]
-        outlook = _outlook(limit.full_at, limit.resets_at, now, _role(alert))
+        outlook = _outlook(limit.full_at, limit.resets_at, now)
         full.append([*used, *outlook])
         brief.append(full[-1] if alert and alert is worst else used)
     age = words.age(max(limit.read_at for limit in limits), now)
@@ -75,15 +75,15 @@ def _budget(budget: Budget, snapshot: Snapshot) -> Allowance:
         (spent, _role(alert)),
         (f" of {words.dollars(budget.limit_usd).removesuffix('.00')}", "dim"),
     ]
-    outlook = _outlook(budget.full_at, budget.resets_at if alert else None, snapshot.now, _role(alert))
+    outlook = _outlook(budget.full_at, budget.resets_at if alert else None, snapshot.now)
     share = budget.spent_usd / budget.limit_usd if budget.limit_usd else 1
     return Allowance([*used, *outlook], [*used, *outlook] if alert else used, _rank(alert), share)
 
 
-def _outlook(full_at: float | None, resets_at: float | None, now: float, role: str) -> Line:
+def _outlook(full_at: float | None, resets_at: float | None, now: float) -> Line:
     line: Line = []
     if full_at and full_at > now:
-        line.append((f", full at about {words.moment(full_at, now)} at this pace", role))
+        line.append((f", full at about {words.moment(full_at, now)} at this pace", ""))
     if resets_at and resets_at > now:
         line.append((f", resets in {words.nearest_span(resets_at - now)}", "dim"))
     return line

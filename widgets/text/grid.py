@@ -62,7 +62,7 @@ def lay_out(slots: Sequence[Slot], width: int, fill: str = "", minor: int | None
     droppable = [index for index, slot in enumerate(slots) if slot.priority]
     for index in sorted(droppable, key=lambda index: -slots[index].priority):
         is_minor = minor is not None and slots[index].priority >= minor
-        if room_left() < (len(sizes) + 4 if is_minor else 0):
+        if room_left() < (len(sizes) if is_minor else 0):
             del sizes[index]
     spare = room_left()
     cut_off = sum(slots[index].width - size for index, size in sizes.items())

@@ -124,7 +124,7 @@ def footnotes(report: Report, width: int) -> list[Line]:
     lines = wrap(join([[(words.counted(totals.sessions, "session"), "")], *([(text, "")] for text in counts)]), width)
     lines += [line for fact in (_comparison(report), *_waste(report)) if fact for line in wrap(fact, width)]
     notes = ["READ and WRITE are the prompt cache; REASON is reasoning."]
-    notes += [f"Days are in {report.time_zone}. Cost is list price, or for Mux what it stored; it is not a bill."]
+    notes += [f"Days are in {report.time_zone}. Cost is list price, or what a harness stored; it is not a bill."]
     if report.records_begin:
         notes.append(f"The records begin on {report.records_begin}.")
     if totals.unpriced_models:

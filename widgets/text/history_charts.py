@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from datetime import date, timedelta
 
@@ -20,7 +21,7 @@ def cost_chart(
     height: int,
     marked: ReportRow | None = None,
 ) -> list[Line]:
-    """As many of the span's last periods as fit, or those from the marked one on."""
+    """As many of the span's last periods as fit. It reaches back to the marked row, or else to the latest."""
     costs = {first_day(row): row.cost_usd for row in rows}
     room = max(10, width - AXIS_WIDTH - 1)
     periods = _periods(by, span[0], max([span[1], *costs]))
@@ -28,6 +29,8 @@ def cost_chart(
     start = max(0, len(periods) - room)
     if mark is not None:
         start = min(start, mark)
+    elif costs and max(costs) < periods[start]:
+        start = max(0, bisect_left(periods, max(costs)) - room + 1)
     shown = periods[start : start + room]
     each = min(_WIDEST_BAR, room // len(shown))
     values: list[float | None] = []

@@ -44,7 +44,8 @@ def ran_away(totals: Totals) -> Line:
         return []
     cost = words.rough_dollars(totals.ran_away_cost)
     return [
-        (f"{totals.ran_away:,} ran away since yesterday", "warn"),
+        (f"{totals.ran_away:,} ran away", "warn"),
+        (" since yesterday", ""),
         (f", {cost}" if totals.ran_away_cost else "", ""),
     ]
 

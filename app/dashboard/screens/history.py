@@ -168,7 +168,7 @@ class HistoryScreen(TabbedScreen):
         else:
             title = [("Cost a day", "head"), (f" of {history.short_name(row, by)}", "")]
             days = report.within(by, row).rows("day")
-            chart = cost_chart(days, "day", span, width, height, marked=days[-1])
+            chart = cost_chart(days, "day", span, width, height)
         return [rule(title, width), *chart, []]
 
     def _page_lines(self, width: int, _: int) -> list[Line]:

@@ -4,6 +4,7 @@ import re
 import time
 
 import pytest
+from msgspec.structs import replace
 
 from tests.support.pilot import dashboard
 
@@ -126,3 +127,12 @@ async def test_the_drilldown_says_what_filled_the_context(home, agent):
         await user.sees("+190k", "$0.10 Read")
         await user.press("6")
         await user.sees("Read 190k 90%", "start 20k", "Context 210k", "Read big.log +190k", "An estimate")
+
+
+async def test_sums_that_are_known_to_be_too_low_say_so(home):
+    home.claude(title="Open turn").call(100_000)
+    async with dashboard(size=(120, 24)) as user:
+        (row,) = user.newest.rows
+        user.app.hear(replace(user.newest, rows=(replace(row, floor="Its open turn is not recorded yet."),)))
+        await user.sees("≥$0.50/h", "≥100k tokens", "≥ Its open turn is not recorded yet.")
+        assert "≥$0.50" in user.cursor

@@ -66,10 +66,10 @@ async def test_enter_goes_down_to_the_sessions_and_escape_comes_back(home):
 
 
 async def test_the_nights_runaways_are_in_the_header_and_enter_goes_to_the_peak(home):
-    for title, hours, calls in (("Greedy", 8, 60), ("Hungry", 8, 30)):
+    for title, tokens, calls in (("Greedy", 240_000, 50), ("Hungry", 200_000, 30)):
         session = home.claude(title=title)
-        for minute in range(calls):
-            session.call(200_000, ago=hours * HOUR - minute * 30)
+        for number in range(calls):
+            session.call(tokens, ago=8 * HOUR - number * 30)
     home.claude(title="Breakfast").call()
     async with dashboard() as user:
         await user.sees("0 flagged", "2 ran away since yesterday, $90 (press E)")

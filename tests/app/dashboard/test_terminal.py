@@ -109,6 +109,23 @@ def test_it_comes_back_from_the_background(home, spawn, way_back):
             dashboard.kill()
 
 
+def test_alerts_are_sent_from_the_background(home, spawn, tmp_path):
+    home.configure(f'alert_command = ["touch", "{tmp_path / "sent"}"]')
+    session = home.claude(title="Fix the cart").call()
+    shell = Terminal(spawn, argv=["bash", "--norc", "-i"], env={"PS1": "ready> "}, controlling=True)
+    shell.answer(f"{USAGETOP}\n", "Fix the cart")
+    (dashboard,) = psutil.Process(shell.process.pid).children()
+    try:
+        shell.answer("\x1a", "Stopped")
+        shell.answer("bg\n", "ready> ")
+        session.call(0, 300_000)
+        eventually((tmp_path / "sent").exists)
+        shell.answer("kill %1; wait %1; echo left with $?\n", "left with 143")
+    finally:
+        with suppress(psutil.NoSuchProcess):
+            dashboard.kill()
+
+
 @pytest.mark.parametrize("arguments", [["stream"], ["serve", "--port", "0"]])
 @pytest.mark.parametrize("number", ["SIGTERM", "SIGINT", "SIGHUP"])
 def test_the_headless_commands_end_on_a_signal(home, spawn, arguments, number):

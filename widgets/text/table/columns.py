@@ -12,7 +12,7 @@ from usagetop.widgets.text.charts import sparkline
 from usagetop.widgets.text.grid import Slot, grid
 from usagetop.widgets.text.line import Line
 
-MINOR = 11  # columns from this priority on are not worth a crowded table
+MINOR = 10  # columns from this priority on are not worth a crowded table
 _STATE_ORDER = ("waiting", "busy", "idle", "unknown", "ended")
 _NOTHING = (words.UNKNOWN, "0", "0/0", "$0.00")
 _QUIET_SLOT_DOLLARS = 0.5  # so that a few cents do not fill a sparkline
