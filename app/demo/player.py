@@ -63,7 +63,12 @@ class Demo:
     def take_over(self, invocation: Invocation) -> None:
         """Nothing of the user's own is read, cached or alerted."""
         invocation.hosts, invocation.settings = [], Settings(theme=invocation.settings.theme)
-        invocation.options = Options(host="devbox", homes=(str(self._home),), guard=str(self._home / "guard"))
+        invocation.options = Options(
+            host="devbox",
+            homes=(str(self._home),),
+            guard=str(self._home / "guard"),
+            looks_back=invocation.options.looks_back,
+        )
 
     def play(self) -> None:
         self._thread.start()

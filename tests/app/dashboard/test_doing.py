@@ -4,7 +4,6 @@ import re
 import time
 
 import pytest
-from msgspec.structs import replace
 
 from tests.support.pilot import dashboard
 
@@ -130,9 +129,8 @@ async def test_the_drilldown_says_what_filled_the_context(home, agent):
 
 
 async def test_sums_that_are_known_to_be_too_low_say_so(home):
-    home.claude(title="Open turn").call(100_000)
+    home.mux("abc").call().begin(5, [])
     async with dashboard(size=(120, 24)) as user:
-        (row,) = user.newest.rows
-        user.app.hear(replace(user.newest, rows=(replace(row, floor="Its open turn is not recorded yet."),)))
-        await user.sees("≥$0.50/h", "≥100k tokens", "≥ Its open turn is not recorded yet.")
-        assert "≥$0.50" in user.cursor
+        assert "≥$" in user.cursor
+        assert re.search(r"≥\S+/h · ≥\S+ in 24 h at list price · ≥\S+ tokens", user.lines[1])
+        await user.sees("turn ends")

@@ -16,7 +16,7 @@ _MEANINGS = {
     "unknown": "the records do not say",
     "replies": "what the model wrote",
 }
-_METHOD = "An estimate: the growth that was measured between calls is shared out by the length of each result."
+_METHOD = "An estimate: the measured growth between calls is shared out by the results' lengths."
 
 
 def why_page(detail: Detail, width: int) -> list[Line]:
