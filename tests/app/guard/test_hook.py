@@ -15,7 +15,7 @@ import pytest
 from tests.support.home import USAGETOP, badges, eventually, linux_only
 from tests.support.records import new_id
 
-PRICES = "[prices.flat]\ninput = 10\noutput = 10\n"
+PRICES = "[prices.flat]\ninput = 10\noutput = 10\ncache_read = 1\n"
 A_DOLLAR = 100_000  # tokens of the model "flat"
 
 
@@ -96,6 +96,14 @@ def test_a_projects_limit_sees_the_spend_of_its_other_sessions(home):
     assert hook(home, newcomer, "UserPromptSubmit")["continue"] is False
     home.run("guard", "allow", newcomer.id)
     assert hook(home, newcomer, "UserPromptSubmit") is None
+
+
+@pytest.mark.parametrize("name", ["cost_1h", "project_cost_1h"])
+def test_many_small_calls_are_halted_at_the_one_that_passes(home, name):
+    limit(home, f"{name} = 3")
+    sessions = [home.claude() for _ in range(1 if name == "cost_1h" else 2)]
+    answers = [hook(home, spend(sessions[number % len(sessions)], 0.2)) for number in range(16)]
+    assert answers[:15] == [None] * 15 and name in answers[15]["stopReason"]
 
 
 def test_a_stored_verdict_does_not_outlast_a_price_far_above_the_list(home):
