@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import msgspec
 
+from usagetop.app.guard import faults
 from usagetop.app.guard.storage import write_atomically
 from usagetop.store.alerts.notifier import CALM_SECONDS
 from usagetop.store.model.guard import Action, Breach
@@ -26,5 +27,9 @@ def add(
     is_news = earlier.action != action or now - earlier.at >= CALM_SECONDS
     refusals = earlier.refusals + (action in ("refused", "held") and not is_repeat)
     notes[key] = Note(action, now, breach, until, refusals, earlier.halts + (action == "halted" and is_news))
-    write_atomically(notes_path(folder), msgspec.json.encode(notes))
+    try:
+        write_atomically(notes_path(folder), msgspec.json.encode(notes))
+    except OSError as error:  # the verdict stands without its note
+        faults.record(folder, error)
+        return False
     return is_news

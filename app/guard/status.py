@@ -56,9 +56,7 @@ def last_fault(options: Options) -> str | None:
         when, cause = os.path.getmtime(path), read_bytes(path).decode(errors="replace")
     except OSError:
         return None
-    return (
-        f"At {words.moment(when, now)} a hook let an agent go on after a fault: {cause}" if now - when < DAY else None
-    )
+    return f"At {words.moment(when, now)} a hook met a fault: {cause}" if now - when < DAY else None
 
 
 def _standing(site: Site, invocation: Invocation) -> Standing:

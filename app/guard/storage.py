@@ -6,8 +6,11 @@ import os
 import shutil
 import sys
 import tempfile
+import time
 from collections.abc import Callable
 from contextlib import suppress
+
+_PATIENCE_SECONDS = 0.5
 
 
 def write_atomically(path: str, data: bytes, last_check: Callable[[], None] | None = None) -> None:
@@ -21,13 +24,25 @@ def write_atomically(path: str, data: bytes, last_check: Callable[[], None] | No
             os.fsync(descriptor)
         if os.path.exists(path):
             _copy_permissions(path, draft)
-        if last_check:
-            last_check()
-        os.replace(draft, path)
+        _replace(draft, path, last_check)
     except BaseException:
         with suppress(OSError):
             os.remove(draft)
         raise
+
+
+def _replace(draft: str, path: str, last_check: Callable[[], None] | None) -> None:
+    """Windows refuses for as long as anyone is reading the file."""
+    end = time.monotonic() + _PATIENCE_SECONDS
+    while True:
+        if last_check:
+            last_check()
+        try:
+            return os.replace(draft, path)
+        except PermissionError:
+            if time.monotonic() > end:
+                raise
+            time.sleep(0.01)
 
 
 def _copy_permissions(original: str, draft: str) -> None:

@@ -265,6 +265,13 @@ def test_damaged_state_is_made_anew(home):
     assert hook(home, session)["continue"] is False and home.row(session)["guard"]
 
 
+def test_a_verdict_stands_when_its_note_cannot_be_written(home):
+    limit(home, "subagents_1h = 0")
+    (guard_folder() / "notes.json").mkdir(parents=True)
+    assert spawn_refusal(home, home.claude().call())
+    assert "a hook met a fault" in home.run("guard", "status").stdout
+
+
 def test_no_content_is_kept(home):
     limit(home, "subagents_1h = 0")
     session = home.claude().call()
