@@ -40,6 +40,7 @@ Progress = Callable[[float], None]  # is told the share that is read
 
 _SHARE_FOR_READING = 0.7  # of the time to a deadline; the rest is for adding up
 _PROGRESS_SECONDS = 0.05
+_ROWS_ALL_POLLED = 1000
 
 
 def share_of(deadline: float, share: float) -> float:
@@ -67,7 +68,6 @@ class Store:
         self._rowless: set[SessionKey] = set()  # their rows are out of date
         self._tallied_for: object = None
         self._only: str | None = None
-        self._earlier: Store | None = None  # while it reads the days before today, for the budgets
 
     # The last day
 
@@ -105,11 +105,19 @@ class Store:
             is_wider = bool(living) and intake.widen(living)
         changed, self._rowless = self._rowless, set()
         snapshot = self._day.snapshot(changed, self._tallies.known, now, live, self._only)
-        if intake.behind or self._untallied:
-            share = intake.share_read()
-            unfinished = () if goes_on else (problems.unfinished_problem(share, self.options.host),)
-            snapshot = replace(snapshot, progress=share, problems=(*unfinished, *snapshot.problems))
-        return self._with_budgets(snapshot, deadline, goes_on) if self._day.purse else snapshot
+        if self.is_reading:
+            snapshot = replace(snapshot, progress=intake.share_read())
+        if self._day.purse:
+            snapshot = self._day.purse.added_to(snapshot, self._another, self._note_step, deadline, goes_on)
+        if snapshot.progress is None or goes_on:
+            return snapshot
+        unfinished = problems.unfinished_problem(snapshot.progress, self.options.host)
+        return replace(snapshot, problems=(unfinished, *snapshot.problems))
+
+    @property
+    def is_reading(self) -> bool:
+        """Whether a deadline cut its last answer short."""
+        return bool(self._intake.behind or self._untallied)
 
     def detail(self, row: Row, now: float, live: bool) -> Detail:
         """For a row of the last snapshot."""
@@ -158,7 +166,7 @@ class Store:
         now, paths = time.time(), []
         for key, subject in self._day.subjects.items():
             if subject.presence.state != "ended" and (session := self._intake.index.sessions.get(key)):
-                is_astir = subject.presence.process is not None
+                is_astir = subject.presence.process is not None or len(self._day.subjects) <= _ROWS_ALL_POLLED
                 for path, member in session.members.items():
                     header = member.header
                     if header is None or now - (header.last or now) < HOUR or (is_astir and header.above is None):
@@ -220,8 +228,7 @@ class Store:
         present = self.snapshot(at, progress=progress)
         start = max(0, (since - DAY) // DAY * DAY)  # by the day, so that a later run can use the same sums
         recipe = ReplayRecipe(cutoff=NEVER if at is None else at, start=start, thresholds=self.options.thresholds)
-        with closing(Store(self.options)) as store:
-            self.save()
+        with closing(self._another()) as store:
             # A window looks a day back, and a budget a month.
             first = start - (32 * DAY if self.options.budgets else DAY)
             replays = store._sums_since(Reading(since=max(0, first)), recipe, progress)
@@ -263,8 +270,8 @@ class Store:
         self._cache.save()
 
     def close(self) -> None:
-        if self._earlier:
-            self._earlier.close()
+        if self._day.purse:
+            self._day.purse.close()
         self._first_reads.close()
         self._intake.archive()
         if self._cache.path:
@@ -288,24 +295,10 @@ class Store:
         memo.save()
         return memo.known
 
-    def _with_budgets(self, snapshot: Snapshot, deadline: float, goes_on: bool) -> Snapshot:
-        """Today's spend comes from the rows' sums, and that of the days before from a report."""
-        assert self._day.purse
-        purse, is_read = self._day.purse, snapshot.progress is None
-        query = purse.lacking(snapshot.now)
-        if query and (is_read or not goes_on):
-            self.save()
-            self._earlier = self._earlier or Store(self.options)
-            usage = self._earlier.usage(purse.calendar, query, None, self._note_step, deadline)
-            is_whole = not (self._earlier._intake.behind or self._earlier._untallied)
-            purse.take(usage, query, is_whole)
-            if is_whole:
-                self._earlier.close()
-                self._earlier = None
-            elif is_read:
-                unfinished = () if goes_on else (problems.unfinished_problem(1, self.options.host),)
-                snapshot = replace(snapshot, progress=1, problems=(*unfinished, *snapshot.problems))
-        return purse.added_to(snapshot)
+    def _another(self) -> Store:
+        """For another span of time. It starts from what this one has read."""
+        self.save()
+        return Store(self.options)
 
     def _note_step(self, _: float) -> None:
         self.stepped = time.monotonic()

@@ -40,13 +40,13 @@ class Evidence(Struct, gc=False):
 
     @property
     def is_newly_capped(self) -> bool:
-        """It was capped, or resumed with a cap, and has made no call since."""
+        """It was capped in place, or is idle after a resume with a cap, and has made no call since."""
         process = self.row.process
         if self.tally is None or process is None or self.cap.mode != "capped":
             return False
         main = self.tally.main  # its subagents go on while it waits for them
         last_call = min(self.tally.last_call or 0, main.last if main else NEVER)
-        return last_call < max(process.started, self.cap.since or 0)
+        return last_call < max(process.started if self.row.state == "idle" else 0, self.cap.since or 0)
 
     @property
     def is_quiet(self) -> bool:

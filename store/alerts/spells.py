@@ -43,7 +43,8 @@ class Spells:
         spell = self._latest.get(alert.badge)
         if spell is None or (spell.cleared_at is not None and now - spell.cleared_at >= CALM_SECONDS):
             window = DAY if alert.figures and all(name.endswith("24h") for name in alert.figures) else HOUR
-            began = max(now - window, (spell.cleared_at or 0) if spell else 0)
+            counted_until = (spell.cleared_at or 0) + 60 if spell else 0  # costs go by the whole minute
+            began = max(now - window, counted_until)
             self._latest[alert.badge] = Spell(alert.badge, alert.level, alert.excess, alert.message, began, now, now)
             self.all.append(self._latest[alert.badge])
             return

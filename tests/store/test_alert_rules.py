@@ -244,10 +244,9 @@ def test_ctx_is_critical_from_a_tenth_past_its_cap(home, agent, context, expecte
         assert levels(home, session.register(process, "idle")) == {"CTX": "notice"}
 
 
-@pytest.mark.parametrize("status", ["idle", "busy"])
-def test_a_session_that_was_resumed_with_a_cap_is_no_longer_red(home, agent, status):
-    session = home.claude().call(0, 350_000, out=2_000_000, ago=100).register(agent("--autocompact", "200k"), status)
-    assert levels(home, session) == {"CTX": "notice", "BURN": "notice" if status == "idle" else "warn"}
+def test_a_session_that_was_resumed_with_a_cap_is_no_longer_red(home, agent):
+    session = home.claude().call(0, 350_000, out=2_000_000, ago=100).register(agent("--autocompact", "200k"), "idle")
+    assert levels(home, session) == {"CTX": "notice", "BURN": "notice"}
 
 
 def test_a_session_that_was_capped_in_place_is_no_longer_red(home, agent):
@@ -261,7 +260,12 @@ def test_a_session_that_was_capped_in_place_is_no_longer_red(home, agent):
     session.call(0, 350_000, ago=0)
     home.run("--check", code=3)
     home.run("cap", session.id, "--yes")
-    assert [(alert["badge"], alert["level"]) for alert in home.row(session)["alerts"]] == [("CTX", "notice")]
+    session.agent().call(ago=-1)
+    (alert,) = home.row(session)["alerts"]
+    assert (alert["level"], alert["action"]) == (
+        "notice",
+        "Its cap compacts it at the next call, since it is past 167k.",
+    )
     session.call(0, 351_000, ago=-1)
     home.run("--check", code=3)
 
@@ -311,3 +315,46 @@ def test_who_waits_comes_right_below_the_flagged_and_a_notice_lifts_nothing(home
     gone.kill()
     gone.wait()
     assert [row.id for row in snapshot(home).rows] == [session.id for session in order]
+
+
+def test_a_valued_model_counts_in_each_window_and_for_its_project(home):
+    def valued(share, ago, cwd):
+        session = home.claude(cwd=cwd).call(out=1_000_000, ago=ago, model="claude-opus-9-9").call()
+        floors = row_of(home, session).floors
+        return session, floors.valued24h * share
+
+    hourly, threshold = valued(0.9, 30, "/hourly")
+    assert alerts(home, hourly, cost_1h_warn=threshold)["BURN"].figures == ("costUsd1h",)
+    daily, threshold = valued(0.9, 5 * HOUR, "/daily")
+    assert alerts(home, daily, cost_24h_warn=threshold)["BURN"].figures == ("costUsd24h",)
+    _, threshold = valued(1.5, 30, "/hourly")
+    assert [alert.project for alert in snapshot(home, cost_1h_warn=threshold).alerts] == ["/hourly"]
+
+
+def test_an_idle_session_without_a_cap_stays_red(home, agent):
+    session = home.claude().call(0, 380_000, out=2_000_000, ago=100).register(agent(), "idle")
+    assert levels(home, session) == {"CTX": "warn", "BURN": "warn"}
+
+
+def test_a_cap_in_place_is_advised_only_if_it_is_lower_than_the_present_one(home, agent):
+    loose, tight = (
+        home.claude().call(0, 260_000, ago=-2).register(agent("--autocompact", cap)) for cap in ("500k", "200k")
+    )
+    assert [alerts(home, session)["CTX"].step for session in (loose, tight)] == ["cap", "resume"]
+
+
+def test_nocap_goes_by_the_window_where_nothing_would_compact(home, agent):
+    session = home.claude().call().register(agent(env={"DISABLE_AUTO_COMPACT": "1"}))
+    assert levels(home, session, but=()) == {"NOCAP": "notice"}
+
+
+def test_failures_of_a_finished_turn_do_not_count_while_its_subagents_work(home):
+    session = fail(home.claude(), 15).call(done=True, ago=20)
+    session.agent().call()
+    assert (row_of(home, session).activity.kind, levels(home, session)) == ("subagents", {})
+
+
+def test_an_ended_sessions_error_is_a_notice_for_an_hour(home, agent):
+    home.claude().register(agent())
+    recent, old = (break_off(home.claude().call(ago=ago), ago) for ago in (HOUR - 100, HOUR + 100))
+    assert (levels(home, recent), levels(home, old)) == ({"FAIL": "notice"}, {})

@@ -152,3 +152,9 @@ def test_the_header_counts_the_sessions_that_the_history_has(home):
     assert {row.id for row in rows if row.ran_away} == {each.id for each in runaways}
     assert {each.session for each in episodes(home)} == {each.id for each in runaways}
     assert (total(rows).ran_away, total(rows).ran_away_cost) == (3, pytest.approx(60.125))
+
+
+def test_no_cost_is_counted_in_two_episodes_of_one_badge(home):
+    session = home.claude().call(**costing(2), ago=9000 + 2 * HOUR)
+    session.call(0, 300_000, ago=9000).call(ago=8900).call(0, 400_000, ago=8000).call(ago=7900)
+    assert [each.cost_usd for each in episodes(home)] == pytest.approx([0.205, 0.155])

@@ -12,6 +12,7 @@ from tests.support.costs import costing
 from tests.support.records import OPUS
 from usagetop.readers.ledger import PlanLimit
 from usagetop.store.alerts.thresholds import Allowance, Budgets
+from usagetop.store.model.words import moment
 
 HOUR = 3600
 AT = datetime(2026, 6, 17, 12, tzinfo=UTC).timestamp()  # a Wednesday
@@ -196,3 +197,27 @@ def test_budgets_are_floors_until_the_earlier_days_are_read(home):
         steps = [store.snapshot(AT, deadline=0) for _ in range(20)]
     assert steps[0].budgets[0].is_floor and steps[0].problems and steps[0].progress is not None
     assert (steps[-1].budgets[0].spent_usd, steps[-1].budgets[0].is_floor, steps[-1].problems) == (10, False, ())
+
+
+def test_a_plans_alert_names_its_window_its_forecast_and_its_reset(home):
+    read(read(home.codex(ago=9999), (50, 1800), (75, 0)), (91, 0), minutes=10_080)
+    shown = snapshot(home)
+    filling, weekly = shown.limit_alerts
+    assert (filling.name, weekly.name) == ("codex .codex 5h", "codex .codex weekly")
+    assert filling.evidence == (
+        "75% of the 5h limit of codex in .codex is used (warn from 70%)",
+        f"full at about {moment(shown.limits[0].full_at, shown.now)} at this pace",
+    )
+    assert f"until it resets at {moment(shown.limits[1].resets_at, shown.now)}, " in weekly.action
+
+
+def test_a_reading_without_a_reset_lasts_for_its_window(home):
+    thread = home.codex(ago=9999)
+    for minutes in (60, 300):
+        thread.event("token_count", 2 * HOUR, rate_limits={"primary": {"used_percent": 95, "window_minutes": minutes}})
+    assert [alert.window_minutes for alert in snapshot(home).limit_alerts] == [300]
+
+
+def test_only_a_month_has_a_pace(home):
+    spend(home, 7, "06-15T10:00")
+    assert snapshot(home, AT, budgets=Budgets(week=10)).limit_alerts == ()

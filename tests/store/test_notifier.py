@@ -37,7 +37,10 @@ def test_each_wait_is_news_once_unless_that_is_turned_off():
         "It waits for you: permission prompt.",
         "s",
     )
-    assert told(notifier, waiting(2, 1)) == told(notifier, shown(3)) == told(notifier, waiting(4, 4, stale=True)) == []
+    assert notice.alert.evidence == ("permission prompt",)
+    assert (
+        told(notifier, waiting(2, 1.5)) == told(notifier, shown(3)) == told(notifier, waiting(4, 4, stale=True)) == []
+    )
     assert told(notifier, waiting(5, 5)) == [("WAITING", "notice")]
 
 
@@ -114,3 +117,17 @@ def test_a_damaged_file_or_a_folder_that_cannot_be_made_costs_only_the_memory(tm
     (tmp_path / "notified.json").write_text("[")
     for folder in (tmp_path, tmp_path / "notified.json"):
         assert told(serving(folder), shown(0, "warn")) == [("CTX", "warn")]
+
+
+def test_a_page_is_remembered_at_once(tmp_path):
+    notifier = serving(tmp_path)
+    notifier.news(shown(1000))
+    notifier.news(shown(1001, "warn"))
+    assert told(serving(tmp_path), shown(1002, "warn")) == []
+
+
+def test_an_acknowledgement_outlasts_its_hosts_absence(tmp_path):
+    seen, far = Acknowledgements(str(tmp_path)), shown(0, "warn", "far", hosts=(Host("far", "up"),))
+    seen.toggle(far.rows[0], far)
+    seen.applied(Snapshot(1, hosts=(Host("far", "connecting"),)))
+    assert seen.applied(far).rows[0].acknowledged
