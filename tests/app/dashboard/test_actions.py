@@ -1,6 +1,7 @@
 """Alerts as they rise, and what can be done about them."""
 
 import json
+import re
 import shutil
 import signal
 import subprocess
@@ -172,7 +173,8 @@ async def test_a_cap_shows_its_plan_first_and_can_be_undone(home, agent):
     home.claude(title="Runaway", cwd=project).call(20_000).call(0, 300_000).register(agent(cwd=project))
     async with dashboard(size=(120, 30)) as user:
         await user.press("C")
-        await user.sees("Set a cap in shop?", "settings.local.json", "It reaches 1 running session")
+        await user.sees("Set a cap in shop?", "It reaches 1 running session")
+        assert "settings.local.json" in re.sub("[ │]", "", user.text)  # wherever its path is broken
         await user.press("e")
         await user.sees("Set a cap everywhere?")
         await user.press("enter")
