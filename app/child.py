@@ -11,6 +11,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import IO, TYPE_CHECKING
 
+from usagetop.readers.io.processes import answer_of
+
 if TYPE_CHECKING:
     import psutil
 
@@ -41,11 +43,17 @@ if sys.platform == "win32":
         import psutil
 
         ours = {each.pid for each in (psutil.Process(), *psutil.Process().parents())}
-        children = [child for child in process.children(recursive=True) if child.pid not in ours]
-        process.terminate()
-        for child in children:
-            with suppress(psutil.Error):
-                child.terminate()
+        process.suspend()  # each before its children are listed, so that it starts no more
+        family = [process]
+        try:
+            for member in family:
+                children = [each for each in answer_of(member.children) or () if each.pid not in ours]
+                family += [each for each in children if each not in family]
+                for each in children:
+                    answer_of(each.suspend)
+        finally:
+            for member in family:
+                answer_of(member.terminate)
 
     def kill_with_its_children(process: subprocess.Popen[bytes] | None) -> None:
         import psutil

@@ -24,8 +24,8 @@ from usagetop.store.alerts.notifier import Notice
 from usagetop.store.model.rows import ProjectAlert
 
 PARENT = (
-    "import os, subprocess, sys; child = subprocess.Popen([sys.executable, '-c', 'import time; time.sleep(60)']);"
-    "print(os.getpid(), child.pid, flush=True); child.wait()"
+    "import os, subprocess, sys; print(os.getpid(), end=' ', flush=True);"
+    "subprocess.run([sys.executable, '-c', 'import os, time; print(os.getpid(), flush=True); time.sleep(60)'])"
 )
 
 

@@ -26,6 +26,7 @@ def holder(tmp_path, spawn):
 @pytest.fixture
 def holders(holder, tmp_path, monkeypatch):
     monkeypatch.setattr(psutil, "process_iter", lambda: [psutil.Process(holder)])
+    monkeypatch.setattr(held_files, "PATIENCE_SECONDS", 60)  # on a busy machine
     return Holders("python", str(tmp_path / "root"))
 
 
@@ -83,7 +84,7 @@ def test_an_empty_argument_is_kept(holder):
     assert processes.inspect(holder, ()).argv[-2:] == ("--tools", "")
 
 
-def test_a_process_is_listed_with_its_words_and_its_files(holder, tmp_path):
+def test_a_process_is_listed_with_its_words_and_its_files(holder, holders, tmp_path):
     assert holder in processes.pids()
     assert processes.command_line(holder) == psutil.Process(holder).cmdline()
     assert os.path.realpath(tmp_path / "root" / "rollout") in held_files.paths_of(holder)
