@@ -2,6 +2,8 @@
 
 import json
 import os
+import subprocess
+import sys
 import time
 
 import psutil
@@ -91,6 +93,19 @@ def test_records_from_another_machine_are_not_called_ended(home, harness):
 def test_two_in_one_folder_are_told_apart_by_their_pids(home, start, harness):
     for session, process in [start(harness), start(harness)]:
         assert state(home, session) == ("busy", process.pid)
+
+
+@linux_only
+def test_pi_is_not_taken_for_the_loader_of_a_subagent_that_it_starts_at_once(home, spawn, shop):
+    """An interpreter with nothing but a name for a command line is how both look."""
+    python = os.path.realpath(sys.executable)
+    start_child = f"subprocess.Popen(['pi'], executable={python!r}, stdin=subprocess.PIPE)"
+    script = f"import subprocess, time; child = {start_child}; print(flush=True); time.sleep(600)"
+    parent = spawn(["pi"], executable=python, cwd=shop, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    parent.stdin.write(script.encode())
+    parent.stdin.close()
+    parent.stdout.readline()
+    assert state(home, home.pi(shop).prompt(ago=0)) == ("busy", parent.pid)
 
 
 def test_two_of_pi_in_one_folder_are_unknown(home, start):
