@@ -3,6 +3,7 @@
 import pytest
 
 from tests.readers.test_agent_records import is_unknown, row_of, seen
+from tests.support.records import stamp
 from tests.support.sessions import MODEL
 from tests.support.writers import copilot, pi
 
@@ -27,6 +28,13 @@ def test_a_row_that_comes_later_is_not_hidden_by_the_cache(home):
     assert home.stats(session)["tokens24h"] == 1000
     stats = home.stats(session.row(70, ago=10))
     assert (stats["tokens24h"], stats["contextTokens"]) == (1070, 1000)
+
+
+@pytest.mark.parametrize("harness", ["copilot", "kimi", "cline"])
+def test_a_name_in_a_file_beside_the_records_is_not_hidden_by_the_cache(home, harness):
+    session = getattr(home, harness)().prompt().call()
+    assert home.row(session)["title"] is None
+    assert home.row(session.name("Cart totals"))["title"] == "Cart totals"
 
 
 def test_a_broken_copilot_database_is_a_problem_and_the_events_still_count(home):
@@ -155,6 +163,12 @@ def test_a_cline_fork_without_its_manifest_is_not_counted_twice(home):
     fork = session.fork(ago=60).prompt().call(400)
     (fork.folder / f"{fork.id}.json").unlink()
     assert (figures(home, session), figures(home, fork)) == ((1000, 1000, True), (400, 400, True))
+
+
+def test_a_cline_run_that_ended_on_a_tool_is_doing_nothing_until_it_is_resumed(home):
+    session = home.cline().prompt().call(command="make").result().manifest(status="completed", ended_at=stamp(15))
+    assert row_of(home, session).activity is None
+    assert row_of(home, session.prompt(ago=5)).activity.kind == "model"
 
 
 def test_a_cline_subagent_that_failed_is_not_live(home):

@@ -111,6 +111,7 @@ class Holder(Struct):
 class _Manifest(Holder):
     source: Any = None
     interactive: Any = None
+    ended_at: Any = None
     cwd: Any = None
     prompt: Any = None
     metadata: _Metadata = field(default_factory=_Metadata)
@@ -227,10 +228,11 @@ def _add_compaction(thread: Thread, compaction: _Compaction, copies_until: float
         thread.contexts = sorted([*thread.contexts, Context(time, None)], key=attrgetter("time"))
 
 
-def _follow_status(thread: Thread, status: object) -> None:
+def _follow_status(thread: Thread, manifest: _Manifest) -> None:
     """The messages are saved later than the status, and not at all for a request that was cut off."""
-    last = max(thread.times)
-    if status == "idle":
+    last, status = max(thread.times), manifest.status
+    has_ended = status not in OPEN and (conversation.seconds_of(manifest.ended_at) or 0) >= last
+    if status == "idle" or has_ended:
         conversation.end_turn(thread, last)
     elif status in OPEN:
         thread.set_working(last, True)
@@ -269,10 +271,11 @@ def read_messages(source: Source, manifest_path: str, compaction_path: str) -> L
     if folding.prompts:
         thread.title = _own_title(manifest.metadata.title, [*folding.prompts, as_text(manifest.prompt) or ""])
     if source.parent:
+        thread.title = source.thread.rpartition("__")[2][:14]  # its task is a prompt, and it has no other name
         thread.finished = bool(source.extra) and source.extra[0] not in OPEN
         if thread.times and not thread.turns:  # its messages are saved only after its first tool
             thread.set_working(thread.times[0], True)
     elif thread.times:
-        _follow_status(thread, manifest.status)
+        _follow_status(thread, manifest)
     ledger.floor = _FLOOR if thread.calls or thread.working else ""
     return ledger

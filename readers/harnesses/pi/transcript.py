@@ -260,7 +260,7 @@ class Transcript(LineLedger, kw_only=True):
     def _child(self, tool_call: object, called: float, number: int) -> Thread:
         name = f"{self.thread.id}/{called}/{tool_call}/{number}"
         if name not in self.others:
-            self.others[name] = Thread(name, "subagent", self.thread.id, times=[called])
+            self.others[name] = Thread(name, "subagent", self.thread.id, f"task {number + 1}", times=[called])
         return self.others[name]
 
     def _take_children(self, message: _Message, key: str, time: float) -> bool:
@@ -276,7 +276,7 @@ class Transcript(LineLedger, kw_only=True):
         is_billed = False
         for number, result in enumerate(results):
             child = self._child(message.tool_call_id, called, number)
-            child.kind = as_text(result.agent)
+            child.title = child.kind = as_text(result.agent) or child.title
             for position, reply in enumerate(result.messages):
                 if reply.role == "assistant":
                     child.times.append(min(reply.timestamp / 1000, time) if reply.timestamp else time)
