@@ -1,9 +1,8 @@
-"""What the records of several harnesses have in common: calls, prompts, tools, titles and a fork's copies."""
+"""What the records of several harnesses have in common: calls, prompts, tools and a fork's copies."""
 
 from __future__ import annotations
 
 import re
-import zlib
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from typing import Annotated, Any
@@ -20,10 +19,8 @@ NOTHING = Raw(b"null")
 NO_USAGE = "a reply has no usage that can be read"
 NO_TIME = "a call has no time"
 PERMISSION = "permission prompt"
-_MARKED_CHARACTERS = 30
 _MEDIA_CHARACTERS = 4000
 _MEDIA = rb'"(?:inlineData|image_url|imageUrl|binaryResultsForLlm)"|"type"\s*:\s*"image"'
-_COPY_NOTES = r"(?i)^(?:(?:fork|branch)(?: of|:) ?)+|(?: ?\((?:fork|branch|copy)? ?#?\d*\))+$"
 _MAX_PATH = 400
 PAIRING_SECONDS = 10
 
@@ -161,25 +158,6 @@ def end_turn(thread: Thread, time: float) -> None:
 def fail_turn(thread: Thread, time: float, status: str | None) -> None:
     end_turn(thread, time)
     thread.stall(time, "failed", status)
-
-
-def mark_of(text: str) -> int:
-    """The same for a prompt and for a title that was cut from it."""
-    words = text.lstrip()[: 20 * _MARKED_CHARACTERS].removesuffix("…").casefold().split()
-    return zlib.crc32(" ".join(words)[:_MARKED_CHARACTERS].encode(errors="replace")) or 1
-
-
-def without_copy_notes(title: str) -> str:
-    return re.sub(_COPY_NOTES, "", title[:300].strip())
-
-
-def own_title(title: object, prompt_marks: Iterable[int]) -> str | None:
-    """None for one that merely repeats a prompt, as the name of a fork does too."""
-    if not isinstance(title, str) or not title.strip():
-        return None
-    bare = without_copy_notes(title)
-    is_cut = bare.endswith(("…", "..."))
-    return None if is_cut or not {mark_of(bare), mark_of(title)}.isdisjoint(prompt_marks) else title
 
 
 def counts_of(call: Call) -> tuple[int, int]:

@@ -42,7 +42,7 @@ class Claims:
                 found[name] = self._presence(facts, process, instances.get(process.pid))
             elif name in holders or name in elsewhere:
                 found[name] = Presence()
-        found |= _marked_as_shared(found)
+        found |= _shared_out(found, sessions)
         rest = {
             name: facts for name, facts in sessions.items() if name not in found or _has_terminal(facts, found[name])
         }
@@ -94,14 +94,20 @@ def _unclaimed(facts: Facts) -> Presence:
     return Presence("ended" if facts.cwd and os.path.isdir(facts.cwd) else "unknown")
 
 
-def _marked_as_shared(found: Mapping[str, Presence]) -> dict[str, Presence]:
-    """Ending a process for one session may not cut off another that is at work in it."""
-    busy = [(name, each.process.pid) for name, each in found.items() if each.process and each.state == "busy"]
-    return {
-        name: replace(each, process=replace(each.process, shared=True))
-        for name, each in found.items()
-        if each.process and any(other != name and pid == each.process.pid for other, pid in busy)
-    }
+def _shared_out(found: Mapping[str, Presence], sessions: Mapping[str, Facts]) -> dict[str, Presence]:
+    """A terminal that holds several sessions belongs to those at work, or else to the latest."""
+    by_process: dict[Process, list[str]] = {}
+    for name, presence in found.items():
+        if presence.process and not presence.process.shared:
+            by_process.setdefault(presence.process, []).append(name)
+    changed = {}
+    for process, names in by_process.items():
+        latest = max(names, key=lambda name: sessions[name].last or 0)
+        owners = [name for name in names if found[name].state == "busy"] or [latest]
+        for name in names:
+            own = replace(process, shared=len(owners) > 1) if name in owners else None
+            changed[name] = replace(found[name], process=own)
+    return changed
 
 
 def _host_name() -> str:

@@ -140,12 +140,20 @@ def test_a_session_that_two_processes_hold_is_unknown(home, start, spawn, shop):
     assert state(home, session.claim(StandIn(spawn, shop, "copilot").pid)) == ("unknown", None)
 
 
-@pytest.mark.parametrize("why", ["a fork at work", "a server", "an editor"])
-def test_a_process_that_does_more_is_not_stopped(home, start, spawn, shop, why):
-    if why == "a fork at work":
-        _, process = start("copilot")
-    else:
-        process = StandIn(spawn, shop, *(("copilot", "--acp") if why == "a server" else ("editor",)))
+def test_after_a_fork_copilots_process_belongs_to_the_session_at_work(home, start, shop):
+    busy, process = start("copilot")
+    other = home.copilot(shop).prompt(ago=0).call(ago=0).claim(process.pid)
+    assert (state(home, busy), state(home, other)) == (("busy", process.pid), ("idle", None))
+    other.prompt(ago=0)
+    home.run("stop", busy.id, "--yes", code=1)
+    other.call(ago=0)
+    home.run("stop", busy.id, "--yes")
+    assert state(home, other) == ("ended", None)
+
+
+@pytest.mark.parametrize("program", [("copilot", "--acp"), ("editor",)])
+def test_a_process_that_does_more_is_not_stopped(home, spawn, shop, program):
+    process = StandIn(spawn, shop, *program)
     session = home.copilot(shop).prompt(ago=0).call(ago=0).claim(process.pid)
     assert state(home, session) == ("idle", process.pid)
     home.run("stop", session.id, "--yes", code=1)

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from msgspec import Raw, Struct, field
 
-from usagetop.readers import conversation
+from usagetop.readers import conversation, titles
 from usagetop.readers.agent import new_thread
 from usagetop.readers.base import Source
 from usagetop.readers.conversation import NO_TIME, NO_USAGE, NOTHING, PERMISSION, Toolbox
@@ -207,8 +207,8 @@ def _own_title(title: object, prompts: list[str]) -> str | None:
 
     if not isinstance(title, str) or not prompts:
         return None
-    start = letters(conversation.without_copy_notes(title))[:20]
-    return None if any(start in letters(prompt) for prompt in prompts) else conversation.own_title(title, ())
+    start = letters(titles.without_copy_notes(title))[:20]
+    return None if any(start in letters(prompt) for prompt in prompts) else titles.own_title(title, ())
 
 
 def _add_compaction(thread: Thread, compaction: _Compaction, copies_until: float) -> None:

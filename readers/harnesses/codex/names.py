@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import zlib
 from contextlib import suppress
 from datetime import datetime
 from typing import Any
@@ -12,8 +11,7 @@ from msgspec import Struct
 
 from usagetop.readers.base import NEVER
 from usagetop.readers.io.files import MALFORMED, Remembered, decode_json, read_bytes
-
-_MARKED_CHARACTERS = 30
+from usagetop.readers.titles import mark_of
 
 
 class _Naming(Struct):
@@ -31,12 +29,6 @@ class _Naming(Struct):
 
 def index_of(root: str) -> str:
     return os.path.join(root, "session_index.jsonl")
-
-
-def mark_of(text: str) -> int:
-    """The same for a prompt and for the name that Codex cuts from it when no model has given a better one."""
-    words = text.lstrip()[: 20 * _MARKED_CHARACTERS].removesuffix("…").casefold().split()
-    return zlib.crc32(" ".join(words)[:_MARKED_CHARACTERS].encode(errors="replace")) or 1
 
 
 def _read(path: str) -> dict[str, list[_Naming]]:

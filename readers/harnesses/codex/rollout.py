@@ -7,11 +7,11 @@ from typing import ClassVar
 from usagetop.readers.harnesses.codex.activity import error_code
 from usagetop.readers.harnesses.codex.billing import Billing
 from usagetop.readers.harnesses.codex.limits import note_limits
-from usagetop.readers.harnesses.codex.names import mark_of
 from usagetop.readers.harnesses.codex.records import Item, Line, Payload, decoded
 from usagetop.readers.harnesses.codex.tools import size_of
 from usagetop.readers.io.jsonc import lookup
 from usagetop.readers.ledger import Gap, Origin, as_text
+from usagetop.readers.titles import mark_of
 
 _PRICED_TIERS = ("priority", "fast", "flex")
 _LOCAL_PROVIDERS = ("oss", "ollama", "ollama-chat", "lmstudio")

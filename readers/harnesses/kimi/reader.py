@@ -11,7 +11,7 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from usagetop.readers import conversation
+from usagetop.readers import conversation, titles
 from usagetop.readers.agent import AgentReader, Identity, new_thread
 from usagetop.readers.base import Reading, Source
 from usagetop.readers.control import LastingCap, Refusal
@@ -219,7 +219,7 @@ def _describe(thread: Thread, state: _State) -> None:
     thread.cwd = as_text(state.cwd)
     if thread.role == "main":
         is_chosen = state.title_kind in ("custom", "generated") and thread.prompt_mark
-        thread.title = conversation.own_title(state.title, [thread.prompt_mark]) if is_chosen else None
+        thread.title = titles.own_title(state.title, [thread.prompt_mark]) if is_chosen else None
         thread.archived = state.archived is True
         thread.origin = "sdk" if state.client_kind in ("acp", "sdk", "vscode") else None
     else:

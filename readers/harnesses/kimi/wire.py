@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 from msgspec import Raw, Struct
 
-from usagetop.readers import conversation
+from usagetop.readers import conversation, titles
 from usagetop.readers.conversation import NO_TIME, NO_USAGE, NOTHING, PERMISSION, Toolbox
 from usagetop.readers.io.jsonl import LineLedger
 from usagetop.readers.ledger import Call, Context, Gap, Millis, Thread, Tokens, as_text
@@ -123,7 +123,7 @@ class Wire(LineLedger, kw_only=True):
             effort = as_text(record.thinking_effort)
             self.thread.change("effort", None if effort == "off" else effort, time)
         elif record.type == "turn.prompt" and not self.thread.prompt_mark:
-            self.thread.prompt_mark = conversation.mark_of(conversation.text_of(record.input))
+            self.thread.prompt_mark = titles.mark_of(conversation.text_of(record.input))
 
     def _record(self, record: _Record, time: float) -> None:
         thread, kind = self.thread, record.type

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 from msgspec import Raw, Struct, field
 
-from usagetop.readers import conversation
+from usagetop.readers import conversation, titles
 from usagetop.readers.conversation import NO_TIME, NO_USAGE, NOTHING, Moment, Toolbox
 from usagetop.readers.io.files import MALFORMED, decode_json
 from usagetop.readers.io.jsonl import LineLedger
@@ -165,11 +165,11 @@ class Transcript(LineLedger, kw_only=True):
     def _describe(self, entry: _Entry, time: float) -> None:
         thread, message = self.thread, entry.message
         if entry.type == "session_info":
-            thread.change("title", conversation.own_title(entry.name, [thread.prompt_mark]), time)
+            thread.change("title", titles.own_title(entry.name, [thread.prompt_mark]), time)
         elif entry.type == "thinking_level_change":
             thread.change("effort", None if entry.thinking_level == "off" else as_text(entry.thinking_level), time)
         elif message and message.role == "user" and not thread.prompt_mark:
-            thread.prompt_mark = conversation.mark_of(conversation.text_of(message.content))
+            thread.prompt_mark = titles.mark_of(conversation.text_of(message.content))
         elif entry.type == "model_change":
             self._choose(entry.provider, entry.model_id, time)
         elif message and message.role == "assistant":

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from msgspec import Raw, Struct, field
 
-from usagetop.readers import conversation
+from usagetop.readers import conversation, titles
 from usagetop.readers.conversation import NO_TIME, NOTHING, Moment, Toolbox
 from usagetop.readers.io.files import MALFORMED, decode_json
 from usagetop.readers.io.jsonl import LineLedger
@@ -185,9 +185,9 @@ class Chat(LineLedger, kw_only=True):
             thread.change("window", row.context_window_size, time)
         if row.type == "user" and row.message and not thread.prompt_mark:
             texts = [conversation.text_of(part.text) for part in row.message.parts]
-            thread.prompt_mark = conversation.mark_of(" ".join(texts))
+            thread.prompt_mark = titles.mark_of(" ".join(texts))
         if row.subtype == "custom_title" and row.system_payload:
-            thread.change("title", conversation.own_title(row.system_payload.custom_title, [thread.prompt_mark]), time)
+            thread.change("title", titles.own_title(row.system_payload.custom_title, [thread.prompt_mark]), time)
 
     def _copy(self, row: _Row, time: float) -> None:
         if row.type == "assistant" and row.usage_metadata:
