@@ -99,12 +99,14 @@ def _absences(report: Report, asked: Sequence[str]) -> Iterator[str]:
     """Why a harness adds nothing. Said of those that were asked for, or of all if none adds anything."""
     query = report.query
     in_range = " for these days" if query.since or query.until else ""
+    if report.entries and not asked:
+        return
     present = {report.sessions[number].harness for number in {number for number, _ in report.entries}}
     if query.project is not None:
         if not present:
             yield f"No usage is recorded in {query.project!r}{in_range}. `usagetop report --by project` lists them."
         return
-    for harness in asked or (() if present else HARNESSES):
+    for harness in asked or HARNESSES:
         if harness in present:
             continue
         reader, folders = HARNESSES[harness], [folder for folder in report.folders if folder.harness == harness]

@@ -149,6 +149,7 @@ class Report:
         since = query.since or 0
         self.entries = [entry for entry in entries if entry[1].time >= since] if since else entries
         self._earlier = [entry for entry in entries if entry[1].time < since] if since else []
+        self._incomplete = {number for number, session in enumerate(usage.sessions) if not session.complete}
         self.totals = self._totals()
         self.previous = self._previous()
 
@@ -222,22 +223,35 @@ class Report:
         return {"key": date.fromordinal(group).isoformat() if isinstance(group, int) else printable(group)}
 
     def _sums(self, entries: Sequence[Entry]) -> dict[str, Any]:
-        numbers, cells = {number for number, _ in entries}, [cell for _, cell in entries]
-        buckets = {
-            "input_tokens": sum([cell.input for cell in cells]),
-            "output_tokens": sum([cell.output for cell in cells]),
-            "reasoning_tokens": sum([cell.reasoning for cell in cells]),
-            "cache_read_tokens": sum([cell.cache_read for cell in cells]),
-            "cache_write_tokens": sum([cell.cache_write for cell in cells]),
-        }
-        return buckets | {
+        """In one pass, since a year has tens of thousands of them."""
+        calls = fresh = output = reasoning = cache_read = cache_write = priced = subscription = 0
+        numbers, costs, unpriced = set(), [], set()
+        for number, cell in entries:
+            numbers.add(number)
+            costs.append(cell.cost)
+            calls += cell.calls
+            fresh += cell.input
+            output += cell.output
+            reasoning += cell.reasoning
+            cache_read += cell.cache_read
+            cache_write += cell.cache_write
+            priced += cell.priced
+            subscription += cell.subscription
+            if cell.unpriced:
+                unpriced.add(cell.model)
+        return {
             "sessions": len(numbers),
-            "calls": sum([cell.calls for cell in cells]),
-            "tokens": sum(buckets.values()),
-            "cost_usd": _cost(cells),
-            "unpriced_models": tuple(map(printable, sorted({cell.model for cell in cells if cell.unpriced}))),
-            "subscription_calls": sum([cell.subscription for cell in cells]),
-            "complete": all(self.sessions[number].complete for number in numbers),
+            "calls": calls,
+            "input_tokens": fresh,
+            "output_tokens": output,
+            "reasoning_tokens": reasoning,
+            "cache_read_tokens": cache_read,
+            "cache_write_tokens": cache_write,
+            "tokens": fresh + output + reasoning + cache_read + cache_write,
+            "cost_usd": round(fsum(costs), 6) if priced or not entries else None,
+            "unpriced_models": tuple(map(printable, sorted(unpriced))),
+            "subscription_calls": subscription,
+            "complete": self._incomplete.isdisjoint(numbers),
         }
 
     def _totals(self) -> ReportTotals:
