@@ -1,4 +1,4 @@
-"""What the dashboard can do to a session. Whatever cannot be done raises a UserError that says why."""
+"""What can be done to a session's process. Whatever cannot be done raises a UserError that says why."""
 
 from __future__ import annotations
 

@@ -17,7 +17,7 @@ from usagetop.app.output.documents import document
 from usagetop.app.settings import Settings
 from usagetop.readers.io.files import explain
 from usagetop.store.alerts.notifier import Notice
-from usagetop.store.model.rows import ProjectAlert
+from usagetop.store.model.rows import LimitAlert, ProjectAlert
 from usagetop.store.model.words import printable
 
 _MAX_WAITING = 1000
@@ -87,6 +87,6 @@ class AlertCommand:
 def _payload(notice: Notice) -> bytes:
     alert, row = notice.alert, notice.row
     fields = {name: getattr(alert, name) for name in ("badge", "level", "message", "action")}
-    project = alert.project if isinstance(alert, ProjectAlert) else row and row.cwd
+    project = alert.project if isinstance(alert, ProjectAlert | LimitAlert) else row and row.project
     payload = document(time.time(), **fields, host=notice.host, project=project, session=row and row.public())
     return msgspec.json.encode(payload) + b"\n"
