@@ -67,7 +67,7 @@ def test_codex_names_come_from_its_index(home):
 
 def test_nothing_found_lists_the_folders_and_is_no_error(home):
     shown = home.run("--once", "--check").stdout
-    assert all(os.path.join("~", name) in shown for name in (".claude", ".codex", ".xum", ".gemini"))
+    assert all(os.path.join("~", name) in shown for name in (".claude", ".codex", ".xum", ".mux", ".gemini"))
     assert "--home" in shown
     assert home.json()["sessions"] == []
 

@@ -71,19 +71,14 @@ def lost_hosts(snapshot: Snapshot) -> list[Line]:
 
 
 def nothing_found(snapshot: Snapshot, settings_path: str, width: int) -> list[Line]:
-    """The harnesses that have no folder share a line, each with the place where it would usually be."""
+    """The folders that do not exist share a line."""
     found = [folder for folder in snapshot.folders if folder.exists]
-    installed = {folder.harness for folder in found}
-    usual: dict[str, str] = {}
-    for folder in snapshot.folders:
-        if folder.harness not in installed:
-            usual.setdefault(folder.harness, _from_home(folder.path))
+    missing = [_from_home(folder.path) for folder in snapshot.folders if not folder.exists]
     lines: list[Line] = [[("No sessions in the last 24 hours. These folders were tried:", "bold")], []]
     for folder in found:
         lines += wrap([(folder.path, "")], width, [(f"  {folder.harness:<10}", "accent")])
-    if usual:
-        places = ", ".join(f"{harness} ({path})" for harness, path in usual.items())
-        lines += wrap([(places, "dim")], width, [("  not there ", "")])
+    if missing:
+        lines += wrap([(", ".join(missing), "dim")], width, [("  not there ", "")])
     advice = f"To read another folder, pass --home DIR, or list it under [roots] in {_from_home(settings_path)}."
     return [*lines, [], *wrap([(f"{advice} `usagetop doctor` says more.", "")], width)]
 
