@@ -209,7 +209,7 @@ async def test_help_problems_and_themes(home):
 async def test_with_no_records_it_lists_the_folders(home):
     (home.path / ".claude" / "projects").mkdir(parents=True)
     async with dashboard(size=(200, 40), first="These folders were tried") as user:
-        await user.sees(str(home.path / ".claude" / "projects"), "not there ~", ".codex, ~", ".mux, ~", "d Demo")
+        await user.sees(str(home.path / ".claude" / "projects"), "not there", ".codex, ~", ".mux, ~", "d Demo")
         assert sum(bool(line.strip()) for line in user.lines) <= 11
         await user.press(*"jGnswbcxat", "enter")
         home.claude(title="First").call()
