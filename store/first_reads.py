@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import os
 import sys
-import threading
 import time
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -107,7 +106,7 @@ class FirstReads:
         jobs = [Job(self._options, reading, recipe, batch, homes) for batch in _batches(unread)]
         self.busy.update([source.path for source in unread])
         self._tried.update(self.busy)
-        can_fork = sys.platform == "linux" and threading.active_count() == 1
+        can_fork = _can_fork()
         workers = min(self._options.workers, len(jobs))
         if self._pool is None and workers > 1 and work >= (WORTH_FORKING if can_fork else WORTH_SPAWNING):
             from usagetop.store.ingest.pool import Pool
@@ -157,6 +156,12 @@ class FirstReads:
                 archiving.accept(deposit)
         self._intake.adopt(paths)
         self._cache.save_if_large()
+
+
+def _can_fork() -> bool:
+    import threading
+
+    return sys.platform == "linux" and threading.active_count() == 1
 
 
 def _work_in(sources: Sequence[Source]) -> int:
