@@ -23,6 +23,7 @@ class LastingCap(Struct, frozen=True, kw_only=True):
     project_file: str | None = None  # None if the harness would obey none for this session
     compacts_at: int | None = None  # if not at the size that was asked for
     note: str = ""  # anything more that the user should know first
+    may_be_copied: bool = False  # as a backup; never where the harness keeps its API keys in these files
 
 
 class Interruption(Struct, frozen=True):

@@ -24,6 +24,7 @@ from usagetop.store.options import Options
 _LEAST_ROOM = 20_000
 _SESSIONS_SHOWN = 10
 _KEPT_AFTER_UNDO = "A running session keeps the cap after an undo, until it is started again."
+_NO_COPY = "The file can hold API keys, so no copy of it is kept: only the values above, for an undo."
 
 
 def plan_cap(
@@ -43,7 +44,7 @@ def _plan(target: Target, others: list[Target], options: Options, everywhere: bo
     is_local = path != cap.user_file
     if is_local and not os.path.isdir(target.subject.presence.cwd or target.facts.cwd or ""):
         raise Refusal(f"Its folder, {target.row.cwd}, does not exist. Cap it everywhere instead (--everywhere).")
-    file = SettingsFile(path, cap.format, own_folder(options))
+    file = SettingsFile(path, cap.format, own_folder(options), may_be_copied=cap.may_be_copied)
     if stronger := _overriding(target, path):
         raise Refusal(f"A cap in {path} would be overridden by {stronger}. Change that instead.")
     changes = [_set(file, keys, value) for keys, value in cap.values.items() if file.get(*keys) != value]
@@ -57,6 +58,8 @@ def _plan(target: Target, others: list[Target], options: Options, everywhere: bo
     if not (is_local or everywhere):
         lines.append(f"{label} would obey no such setting for this project alone.")
     lines += [f"In {path}{'' if file.exists else ' (a new file)'}:", *changes]
+    if file.exists and not cap.may_be_copied:
+        lines.append(_NO_COPY)
     hidden = exclusion.needed_for(path) if is_local else None
     if hidden:
         file.history.exclusion = hidden
@@ -163,7 +166,9 @@ def _plan_undo(target: Target, options: Options, everywhere: bool) -> Plan:
     folder = own_folder(options)
     capped = [each for each in history.recall_all(folder) if each.cap]
     files = [
-        SettingsFile(each.path, each.format, folder) for each in capped if _scope(target, everywhere) in each.capped_for
+        SettingsFile(each.path, each.format, folder, may_be_copied=each.may_be_copied)
+        for each in capped
+        if _scope(target, everywhere) in each.capped_for
     ]
     lines = []
     for file in files:

@@ -27,6 +27,7 @@ class Replaced(Struct):
 class History(Struct):
     path: str
     format: Format
+    may_be_copied: bool = False  # else this history is all that is kept of it
     made: list[str] = []  # the file, and folders above it, that were not there
     containers: list[tuple[str, ...]] = []  # the objects and lists that were not there
     cap: list[Replaced] = []

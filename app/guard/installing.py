@@ -35,7 +35,7 @@ class Site(Struct):
         return HARNESSES[self.reader.name].label
 
     def open(self, options: Options) -> SettingsFile:
-        return SettingsFile(self.hooking.file, "json", own_folder(options))
+        return SettingsFile(self.hooking.file, "json", own_folder(options), may_be_copied=True)
 
 
 class _Change(Struct):

@@ -25,7 +25,7 @@ _MAX_BYTES = 16 << 20
 class SettingsFile:
     """Whatever stands in the way is a UserError, and leaves the file untouched."""
 
-    def __init__(self, path: str, format: Format, own_folder: str) -> None:
+    def __init__(self, path: str, format: Format, own_folder: str, *, may_be_copied: bool) -> None:
         self.path = path
         self.history = history.recall(own_folder, path, format)
         self._own_folder = own_folder
@@ -41,6 +41,7 @@ class SettingsFile:
         self._unchanged = self._document.text
         if self._found is None:
             self.history = history.History(path, format, exclusion=self.history.exclusion)
+        self.history.may_be_copied = may_be_copied
 
     @property
     def exists(self) -> bool:
@@ -82,12 +83,14 @@ class SettingsFile:
         self.history.containers = [keys for keys in self.history.containers if self.get(*keys) is not None]
 
     def save(self) -> str | None:
-        """Gives the backup's path, if there was a file to back up."""
+        """Gives the backup's path, if one was made."""
+        backup = None
         try:
             self._check_unchanged()
             if self.exists and not os.access(self._target, os.W_OK):
                 raise PermissionError(errno.EACCES, "it is read-only")
-            backup = None if self._found is None else history.back_up(self._own_folder, self.path, self._found)
+            if self._found is not None and self.history.may_be_copied:
+                backup = history.back_up(self._own_folder, self.path, self._found)
             if self._target in self.history.made and self._document.text.strip() in ("", "{}"):
                 self._delete()
             else:

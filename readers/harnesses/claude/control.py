@@ -35,6 +35,7 @@ def lasting_cap(root: str, facts: Facts, presence: Presence, tokens: int) -> Las
         user_file=settings.user_settings_path(root),
         project_file=settings.local_settings_path(root, cwd) if cwd else None,
         compacts_at=capped.compacts_at,
+        may_be_copied=True,
     )
 
 

@@ -38,6 +38,7 @@ def lasting_cap(root: str, facts: Facts, presence: Presence, tokens: int) -> Las
         user_file=os.path.join(root, "config.toml"),
         project_file=project_file if is_trusted else None,
         note=STILL_LOADED if presence.process and presence.process.shared else "",
+        may_be_copied=True,
     )
 
 

@@ -1,9 +1,11 @@
 """`usagetop cap` and `usagetop stop`."""
 
 import json
+import re
 import shutil
 import subprocess
 import tomllib
+from pathlib import Path
 
 import pytest
 
@@ -175,3 +177,31 @@ def test_every_harness_takes_a_cap_and_an_undo_or_says_why_not(home, harness, tm
         assert files() != before and ("takes a resume" in done.stdout) == (not HARNESSES[harness].load().caps_in_place)
         home.run(*argv, "--undo")
         assert files() == before
+
+
+@pytest.mark.parametrize("harness", WRITERS)
+def test_a_file_that_is_meant_for_keys_is_never_copied_and_still_comes_back_whole(home, harness, tmp_path):
+    WRITERS[harness].sample(home)
+    row = next(row for row in home.json()["sessions"] if row["harness"] == harness)
+    argv = ["cap", row["id"], "--harness", harness, "--everywhere", "--tokens", "150k"]
+    asked = subprocess.run([USAGETOP, *argv], input="", capture_output=True, encoding="utf-8")
+    if "has no setting for a cap" in asked.stderr:
+        return
+    path = Path(re.search(r"^In (.*?)(?: \(a new file\))?:$", asked.stdout, re.M)[1])
+    text = path.read_text() if path.exists() else ""
+    if path.suffix == ".toml":
+        home.write(path, f'{text}\n[providers.own]\napi_key = "MARKER"\n')
+    else:
+        home.write(path, json.loads(text or "{}") | {"apiKey": "MARKER"})
+    before = path.read_bytes()
+
+    said = home.run(*argv, "--yes").stdout
+    assert path.read_bytes() != before and b"MARKER" in path.read_bytes()
+    said += home.run(*argv[:-2], "--undo", "--yes").stdout
+    assert path.read_bytes() == before and "MARKER" not in said
+    own = [each for each in tmp_path.rglob("*") if "usagetop" in each.relative_to(tmp_path).parts and each.is_file()]
+    copies = [each.read_bytes() for each in own if b"MARKER" in each.read_bytes()]
+    if harness in ("claude", "codex"):
+        assert before in copies and "The file as it was" in said
+    else:
+        assert copies == [] and "no copy of it is kept" in said
