@@ -232,7 +232,7 @@ COMMANDS = {
     "stop": _Command("stop a session", _stop, takes_at=False),
     "guard": _Command("hard limits on subagents and spend, through hooks", _guard, takes_at=False),
     "doctor": _Command("what is read, what is not, and how to mend it", takes_hosts=True),
-    "forget": _Command("erase a session, project or time from the archive", _forget),
+    "forget": _Command("erase a session, project or time from the archive", _forget, takes_at=False),
     "serve": _Command("metrics for Prometheus, and the alert command", _serve, takes_at=False),
     "completion": _Command("print the completion script for a shell", _completion, takes_at=False, reads=False),
     "statusline": _Command("run by Claude Code: one line for its status bar", takes_at=False),

@@ -51,8 +51,9 @@ class Invocation:
             prices=settings.prices,
         )
 
-    def with_archive(self) -> Options:
-        return replace(self.options, archive=user_folder("data"))
+    def with_all_that_is_kept(self) -> Options:
+        """What the archive or the cache held before it was switched off is still there."""
+        return replace(self.options, archive=user_folder("data"), use_index=True)
 
     def notifier(self, is_watched: bool) -> Notifier:
         from usagetop.store.alerts.notifier import Notifier

@@ -15,12 +15,13 @@ from usagetop.app.errors import UserError
 from usagetop.app.guard.limits import GuardLimits
 from usagetop.readers.io.files import explain, read_bytes
 from usagetop.readers.registry import HARNESSES
-from usagetop.store.alerts.thresholds import Allowance, Budgets, Thresholds
+from usagetop.store.alerts.thresholds import UNREACHABLE, Allowance, Budgets, Thresholds
 from usagetop.store.pricing.rates import Override
 
 FORMAT_VERSION = 1
 THEMES = ("auto", "dark", "light", "terminal")
 _MAX_BYTES = 1 << 20
+_LARGEST_IN_TOML = 2**63 - 1  # of whole numbers
 Text = Annotated[str, Meta(min_length=1, pattern=r"^[^\x00]*$")]
 
 
@@ -75,10 +76,18 @@ def _parse(data: bytes) -> Settings:
     values = _lowered(tomllib.loads(data.decode()))
     if isinstance(version := values.get("version"), int) and version > FORMAT_VERSION:
         raise ValueError(f"version {version} is of a later usagetop; upgrade this one")
+    if isinstance(thresholds := values.get("thresholds"), dict):
+        values["thresholds"] = {name: _bounded(value) for name, value in thresholds.items()}
     try:
         return msgspec.convert(values, Settings)
     except msgspec.ValidationError as error:
         raise ValueError(_reworded(str(error), values)) from None
+
+
+def _bounded(threshold: Any) -> Any:
+    """`inf`, or a row of nines, is how people switch one off."""
+    is_number = isinstance(threshold, float) or (isinstance(threshold, int) and threshold <= _LARGEST_IN_TOML)
+    return min(threshold, UNREACHABLE) if is_number else threshold
 
 
 def _lowered(value: Any) -> Any:

@@ -7,16 +7,21 @@ import time
 from argparse import Namespace
 from collections.abc import Sequence
 from contextlib import closing
-from datetime import date
 
+from usagetop.app import moments
 from usagetop.app.errors import BAD_USAGE, UserError
+from usagetop.app.folders import guard_folder
+from usagetop.app.guard import forgetting
+from usagetop.app.guard.state import session_key
 from usagetop.app.invocation import Invocation
 from usagetop.app.output.confirmation import confirmed
 from usagetop.app.output.progress import progress_bar
+from usagetop.store.alerts.marks import ACKNOWLEDGED, NOTIFIED, Marks
 from usagetop.store.model import words
 from usagetop.store.model.calendar import Calendar
 from usagetop.store.model.diagnostics import Forgettable
 from usagetop.store.model.rows import project_name, short_id
+from usagetop.store.options import Options
 from usagetop.store.store import Store
 
 _SHOWN = 10
@@ -26,9 +31,8 @@ def run(invocation: Invocation) -> int:
     args = invocation.args
     if sum(given is not None for given in (args.session, args.project, args.before)) != 1:
         raise UserError("Say what to forget: one of SESSION, --project NAME and --before DATE.", BAD_USAGE)
-    before = None if args.before is None else _start_of(args.before)
-    # With the archive switched off, what it held before is still there to erase.
-    with closing(Store(invocation.with_archive())) as store:
+    before = None if args.before is None else moments.resolved(args.before, time.time(), Calendar())
+    with closing(Store(invocation.with_all_that_is_kept())) as store:
         with progress_bar() as progress:
             chosen = _choose(store.forgettable(progress), args, before)
         if not chosen:
@@ -39,7 +43,9 @@ def run(invocation: Invocation) -> int:
             return 0
         archive = store.diagnostics().archive
         damaged = archive.set_aside if archive else ()
-        if trouble := store.forget(chosen, before):
+        whole = [session for session in chosen if before is None or session.last < before]
+        # The archive comes last: while it holds them, this can be run again.
+        if trouble := _erase_notes(store.options, whole) or store.forget(chosen, before):
             raise UserError(f"It is not fully erased: {trouble}. Run this again once that is mended.")
     print("Erased from the archive and the cache.")
     for path in damaged:
@@ -51,9 +57,11 @@ def run(invocation: Invocation) -> int:
     return 0
 
 
-def _start_of(day: date | int) -> float:
-    calendar = Calendar()
-    return calendar.start_of(date.fromordinal(calendar.day_of(time.time()) - day + 1) if isinstance(day, int) else day)
+def _erase_notes(options: Options, sessions: Sequence[Forgettable]) -> str:
+    """What was notified and acknowledged, and what the guard keeps. Gives what went wrong."""
+    for name in (NOTIFIED, ACKNOWLEDGED):
+        Marks(options.state, name).erase((options.host, each.harness, each.id) for each in sessions)
+    return forgetting.erase(guard_folder(), {session_key(each.harness, each.id) for each in sessions})
 
 
 def _choose(sessions: list[Forgettable], args: Namespace, before: float | None) -> list[Forgettable]:
@@ -64,6 +72,7 @@ def _choose(sessions: list[Forgettable], args: Namespace, before: float | None) 
     wanted = args.session.strip().casefold()
     found = [each for each in sessions if wanted in (each.id.casefold(), (each.title or each.id).casefold())]
     found = found or [each for each in sessions if wanted and each.id.casefold().startswith(wanted)]
+    found = found or [each for each in sessions if wanted and wanted in (each.title or "").casefold()]
     if not found:
         raise UserError(f"The archive has no session {args.session!r}. `usagetop report --by session` lists them.")
     if len(found) > 1:

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from usagetop.store.alerts.marks import Marks, mark_name
+from usagetop.store.alerts.marks import ACKNOWLEDGED, Marks, mark_name
 from usagetop.store.model.rows import (
     DAY,
     FLAGGED,
@@ -27,7 +27,7 @@ Subject = Row | ProjectAlert | LimitAlert
 class Acknowledgements:
     def __init__(self, folder: str | None = None) -> None:
         """With a folder they outlast a restart, if that comes within a day."""
-        self._marks = Marks(folder, "acknowledged.json")
+        self._marks = Marks(folder, ACKNOWLEDGED)
         self._seen: set[str] | None = None
         self._met: dict[str, object] = {}  # whose each is, once its alert has shown in this run
         self._renewed = 0.0

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 import msgspec
 
 from usagetop.readers.io.files import UNREADABLE, read_json
 from usagetop.store.disk.private_file import write_private
+
+ACKNOWLEDGED, NOTIFIED = "acknowledged.json", "notified.json"
+_OWNER_DIGITS = 16
 
 
 class Marks:
@@ -29,9 +32,17 @@ class Marks:
             kept = {name: until for name, until in self.read(now).items() if name not in removing}
             write_private(self._path, msgspec.json.encode(kept | setting))
 
+    def erase(self, owners: Iterable[object]) -> None:
+        prefixes, marks = set(map(_digest, owners)), self.read(0)
+        self.change(0, {}, [name for name in marks if name[:_OWNER_DIGITS] in prefixes])
 
-def mark_name(*parts: object) -> str:
-    """A digest, so that the file names no session or project."""
+
+def mark_name(owner: object, *parts: object) -> str:
+    """Digests, so that the file names no session or project. The owner's comes first, by which it can be erased."""
+    return _digest(owner) + _digest(parts)
+
+
+def _digest(value: object) -> str:
     from hashlib import blake2b
 
-    return blake2b(ascii(parts).encode(), digest_size=12).hexdigest()
+    return blake2b(ascii(value).encode(), digest_size=_OWNER_DIGITS // 2).hexdigest()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from usagetop.store.alerts.marks import Marks, mark_name
+from usagetop.store.alerts.marks import NOTIFIED, Marks, mark_name
 from usagetop.store.model.rows import FLAGGED, HOUR, RANK, Alert, Row, Snapshot, Value
 
 # An alert has to stay lower for this long before the same level is news again, so that it cannot flap.
@@ -34,7 +34,7 @@ class Notifier:
         Where somebody watches, what a host shows until it has been read once is no news: it is on the screen.
         """
         self._local_host = local_host
-        self._marks = Marks(folder, "notified.json")
+        self._marks = Marks(folder, NOTIFIED)
         self._channel = channel
         self._tells_waiting = tells_waiting
         self._known_hosts: set[str] = set() if is_watched else {local_host}
@@ -55,9 +55,9 @@ class Notifier:
             self._standing = set(self._inherited)
         calm = {name: until for name, until in self._calm_until.items() if 0 < until - now <= CALM_SECONDS}
         found, standing, told = [], set(), set()
-        for subject, notice in self._subjects(snapshot):
+        for owner, occasion, notice in self._subjects(snapshot):
             ranks = range(FLAGGED, max(RANK[notice.alert.level], FLAGGED) + 1)
-            names = [mark_name(self._channel, subject, notice.alert.badge, rank) for rank in ranks]
+            names = [mark_name(owner, self._channel, occasion, notice.alert.badge, rank) for rank in ranks]
             standing.update(names)
             if notice.host in self._known_hosts and names[-1] not in self._standing and names[-1] not in calm:
                 found.append(notice)
@@ -82,18 +82,20 @@ class Notifier:
             marks |= dict.fromkeys(self._told & self._standing, now + _REMEMBERED_SECONDS)
             self._marks.change(now, marks)
 
-    def _subjects(self, snapshot: Snapshot) -> Iterator[tuple[object, Notice]]:
+    def _subjects(self, snapshot: Snapshot) -> Iterator[tuple[object, int | None, Notice]]:
+        """Each with whose it is, and for a wait with when it began."""
         for alert in snapshot.alerts:
-            yield (alert.host, alert.project), Notice(alert, alert.host, None)
+            yield (alert.host, alert.project), None, Notice(alert, alert.host, None)
         for limit in snapshot.limit_alerts:
-            yield (limit.host, limit.name), Notice(limit, limit.host, None)
+            yield (limit.host, limit.name), None, Notice(limit, limit.host, None)
         for row in snapshot.rows:
             if row.rank < FLAGGED and row.state != "waiting":
                 break  # the worst come first, and then those that wait
-            yield from ((row.key, Notice(each, row.host, row)) for each in row.alerts if each.level != "notice")
+            flagged = [alert for alert in row.alerts if alert.level != "notice"]
+            yield from ((row.key, None, Notice(alert, row.host, row)) for alert in flagged)
             if row.state == "waiting" and self._tells_waiting and not row.stale:
                 since = row.activity and row.activity.since
-                yield (row.key, since and int(since)), Notice(_waiting(row), row.host, row)
+                yield row.key, int(since) if since else None, Notice(_waiting(row), row.host, row)
 
 
 def _waiting(row: Row) -> Alert:

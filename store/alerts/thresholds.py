@@ -6,8 +6,9 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-Count = Annotated[int, Meta(gt=0, le=10**15)]
-Amount = Annotated[float, Meta(gt=0, le=10**15)]
+UNREACHABLE = 10**15
+Count = Annotated[int, Meta(gt=0, le=UNREACHABLE)]
+Amount = Annotated[float, Meta(gt=0, le=UNREACHABLE)]
 
 
 class Thresholds(Struct, frozen=True, forbid_unknown_fields=True):

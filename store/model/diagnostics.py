@@ -45,5 +45,6 @@ class Forgettable(Value, frozen=True):
     title: str | None
     project: str | None
     first: float
+    last: float
     entries: tuple[int, ...]
     records: tuple[str, ...]  # the files that still exist

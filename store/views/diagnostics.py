@@ -59,9 +59,12 @@ def forgettable(intake: Intake, report: Report) -> list[Forgettable]:
     if archive.trouble:
         raise OSError(f"Cannot use the archive {archive.path}: {archive.trouble}.")
     entries: dict[SessionKey, list[int]] = {}
+    ends: dict[SessionKey, float] = {}
     for root in intake.archiving.shown_roots():
-        for entry, _, session_id, _, _ in archive.entries(root.id, 0):
-            entries.setdefault(index.session_of((root.harness, session_id)), []).append(entry)
+        for entry, _, session_id, _, last in archive.entries(root.id, 0):
+            key = index.session_of((root.harness, session_id))
+            entries.setdefault(key, []).append(entry)
+            ends[key] = max(last, ends.get(key, last))
     described = {(each.harness, each.id): each for each in report.sessions}
     found = []
     for (harness, name), ids in entries.items():
@@ -74,6 +77,7 @@ def forgettable(intake: Intake, report: Report) -> list[Forgettable]:
                 title=about.title if about else None,
                 project=project_of(about.cwd) if about and about.cwd else None,
                 first=archive.first_of(ids),
+                last=ends[harness, name],
                 entries=tuple(ids),
                 records=tuple(printable(source.path) for source in sources if not is_archived(source)),
             )

@@ -233,3 +233,12 @@ def test_line_csv_and_quiet_serve_a_script(home):
     assert (flagged["title"], flagged["alerts"], flagged["costUsd24h"]) == ("'=1+1", "CTX:warn", "0.150000")
     assert (unpriced["costUsd24h"], unpriced["unpricedModels"]) == ("", "mystery")
     assert home.run("--quiet", code=3).stdout == ""
+
+
+@pytest.mark.parametrize("off", ["inf", "1e30", "9" * 18])
+def test_a_threshold_that_nothing_reaches_switches_its_alert_off(home, off):
+    home.claude().call(0, 300_000, out=1_200_000)
+    assert {episode["badge"] for episode in home.json("alerts")["episodes"]} == {"BURN", "CTX"}
+    home.configure(f"[thresholds]\ncost_1h_warn = {off}\ncontext_warn = {off}")
+    home.run("--once", "--check")
+    assert home.json("alerts")["episodes"] == []

@@ -93,3 +93,28 @@ def test_two_accounts_and_a_budget_have_series_of_their_own(home, spawn):
     )
     assert exporter.values("budget_alert", project="shop", period="day", level="warn") == [1]
     assert exporter.values("budget_spent_dollars") == [pytest.approx(9, abs=0.01)]
+
+
+def test_a_halt_is_a_series_fires_its_rule_and_pages_with_the_repository(home, spawn, tmp_path):
+    pages, repository = tmp_path / "pages", home.write("shop/.git/HEAD", "ref: refs/heads/main").parents[1]
+    command = [sys.executable, "-c", "import sys; open(sys.argv[1], 'a').write(sys.stdin.read())", str(pages)]
+    home.configure(f"alert_command = {json.dumps(command)}\n[guard]\ncost_1h = 1\nsubagents_live = 0")
+    halted, refused = home.claude(cwd=repository / "api").call(out=100_000), home.claude().call()
+
+    def hook(session, event, **fields):
+        given = {"hook_event_name": event, "session_id": session.id, "transcript_path": str(session.path)}
+        assert home.run("hook", input=json.dumps(given | {"cwd": session.cwd} | fields)).stdout
+
+    hook(halted, "PostToolBatch")
+    page = json.loads(eventually(lambda: pages.exists() and pages.read_text()))
+    assert (page["badge"], page["level"], page["project"]) == ("GUARD", "critical", str(repository))
+    hook(refused, "PreToolUse", tool_name="Agent", tool_use_id="t1")
+    exporter = Exporter(spawn)
+    for session, halts, refusals in ((halted, 1, 0), (refused, 0, 1)):
+        assert exporter.values("session_guard_halts", session=session.id) == [halts]
+        assert exporter.values("session_guard_refusals", session=session.id) == [refusals]
+    prometheus = Prometheus(spawn, tmp_path, exporter)
+    firing = eventually(lambda: prometheus.query('ALERTS{alertname="AgentGuardActed", alertstate="firing"}'), 60)
+    severities = {alert["metric"]["session"]: alert["metric"]["severity"] for alert in firing}
+    assert severities == {halted.id: "critical", refused.id: "warning"}
+    assert not prometheus.query('ALERTS{alertname="AgentRunningAway"}')
