@@ -59,7 +59,7 @@ class ReplayRecipe(Recipe[Replay], frozen=True, kw_only=True):
         return crc32(msgspec.msgpack.encode(self.thresholds)), self.start if is_cut else 0
 
     def make(self, family: Family, reader: Reader, prices: Prices) -> Replay:
-        player, spells = _Player(family, prices, self.thresholds.miss_tokens), Spells()
+        player, spells = _Player(family, prices, self.thresholds), Spells()
         subject, options = Subject(family.id, reader, "", player.tally, Presence()), Options(thresholds=self.thresholds)
         moments = sorted((each for each in _moments(family, self.thresholds) if each >= self.start), reverse=True)
         while moments:
@@ -109,14 +109,17 @@ class _Track(Struct):
     played: int = 0
 
     @classmethod
-    def of(cls, thread: Thread) -> _Track:
+    def of(cls, thread: Thread, limits: Thresholds) -> _Track:
+        # Records that stop early in a run of retries are more likely of a process that was killed.
+        late = max(thread.times) - limits.retry_minutes * 60
+        stalls = [each for each in thread.stalls if each.kind != "retrying" or each.ended or each.time <= late]
         ordered = replace(
             thread,
             times=sorted(thread.times),
             contexts=sorted(thread.contexts, key=_time),
             turns=sorted(thread.turns, key=_time),
             steps=sorted(thread.steps, key=_ended),
-            stalls=sorted(thread.stalls, key=_time),
+            stalls=sorted(stalls, key=_time),
         )
         return cls(ordered, sorted(thread.calls.values(), key=_time))
 
@@ -143,11 +146,11 @@ class _Track(Struct):
 
 
 class _Player:
-    def __init__(self, family: Family, prices: Prices, miss_tokens: int) -> None:
+    def __init__(self, family: Family, prices: Prices, limits: Thresholds) -> None:
         self.tally = Tally(0, (), Facts(family.id), Spend(0), {})
         self._prices = prices
-        self._miss_tokens = miss_tokens
-        tracks = [_Track.of(thread) for thread in family.threads if thread.times]
+        self._miss_tokens = limits.miss_tokens
+        tracks = [_Track.of(thread, limits) for thread in family.threads if thread.times]
         self._waiting = sorted(tracks, key=lambda track: -track.thread.times[0])
         self._playing: list[_Track] = []
         self._compactions = sorted(family.main.compactions.values()) if family.main else []

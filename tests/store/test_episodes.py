@@ -158,3 +158,14 @@ def test_no_cost_is_counted_in_two_episodes_of_one_badge(home):
     session = home.claude().call(**costing(2), ago=9000 + 2 * HOUR)
     session.call(0, 300_000, ago=9000).call(ago=8900).call(0, 400_000, ago=8000).call(ago=7900)
     assert [each.cost_usd for each in episodes(home)] == pytest.approx([0.205, 0.155])
+
+
+def test_retries_are_an_episode_only_if_the_records_show_that_they_went_on(home):
+    def retrying(*agos):
+        session = home.claude().call(ago=agos[0] + 9)
+        return session.add(*(session.record("system", ago, subtype="api_error", error={"status": 529}) for ago in agos))
+
+    retrying(9000, 8990)  # and then it was killed
+    retrying(130, 10)
+    lasting = retrying(9000, 8900, 8800)
+    assert [(each["badge"], each["session"]) for each in home.json("alerts")["episodes"]] == [("FAIL", lasting.id)]
