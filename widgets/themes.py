@@ -82,13 +82,14 @@ def _look(theme: Theme, roles: dict[str, str], grounds: dict[str, str]) -> Look:
     return Look(theme, styles, frozenset(blocks))
 
 
+# The grounds are grey enough for a terminal of 256 colours to take its greys, which alone can tell them apart.
 LOOKS = {
     "dark": _coloured(
         "dark",
         dark=True,
         text="#d5dae3",
-        ground="#12151b",
-        bar="#1d222c",
+        ground="#14161a",
+        bar="#22252c",
         cursor="#2a3650",
         dim="#8892a4",
         rule="#3f4859",
@@ -103,7 +104,7 @@ LOOKS = {
         dark=False,
         text="#1f2630",
         ground="#fcfcfa",
-        bar="#eceef1",
+        bar="#ebedef",
         cursor="#d6e4f7",
         dim="#5f6876",
         rule="#b9c0ca",

@@ -64,8 +64,11 @@ class User:
 
 
 @asynccontextmanager
-async def dashboard(*arguments, size=(80, 24), first="SESSION"):
-    app = Dashboard(Invocation(parse(list(map(str, arguments))), 0))
+async def dashboard(*arguments, size=(80, 24), first="SESSION", demo=None):
+    invocation = Invocation(parse(list(map(str, arguments))), 0)
+    if demo:
+        demo.take_over(invocation)
+    app = Dashboard(invocation)
     try:
         async with app.run_test(size=size, notifications=True) as pilot:
             user = User(pilot)

@@ -16,7 +16,7 @@ _GAP = ("   ", "")
 
 def summary(snapshot: Snapshot, totals: Totals, mode: Line, width: int) -> list[Line]:
     name: Line = [("usagetop", "key"), ("  ", "")]
-    first = most_of(overview.counts(totals), width - width_of(name) - width_of(mode) - 2)
+    first = most_of(overview.counts(snapshot, totals), width - width_of(name) - width_of(mode) - 2)
     spend = overview.spend(totals)
     burn = _burn(snapshot.burn, width - width_of(join(spend[:2])) - 2)
     return [ends([*name, *first], mode, width), ends(most_of(spend, width - width_of(burn) - 2), burn, width)]

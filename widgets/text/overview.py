@@ -6,7 +6,7 @@ import os
 from collections.abc import Sequence
 
 from usagetop.store.model import words
-from usagetop.store.model.rows import FLAGGED, Alert, Problem, Row, Snapshot, Totals, total
+from usagetop.store.model.rows import FLAGGED, RANK, Alert, Problem, Row, Snapshot, Totals, total
 from usagetop.widgets.text import doing, verdict
 from usagetop.widgets.text.allowances import allowances
 from usagetop.widgets.text.figures import MARKS, summed, summed_cost, summed_tokens
@@ -16,10 +16,16 @@ from usagetop.widgets.text.table.columns import printed_table
 _WAITING_NAMED = 5
 
 
-def counts(totals: Totals) -> list[Line]:
+def flagged(snapshot: Snapshot, totals: Totals) -> int:
+    """Sessions and projects."""
+    return totals.flagged + sum(RANK[alert.level] >= FLAGGED for alert in snapshot.alerts)
+
+
+def counts(snapshot: Snapshot, totals: Totals) -> list[Line]:
     """In the order of their weight."""
+    alerting = flagged(snapshot, totals)
     parts: list[Line] = [[(words.counted(totals.sessions, "session"), "bold")]]
-    parts.append([(f"{totals.flagged} flagged", "critical" if totals.flagged else "dim")])
+    parts.append([(f"{alerting} flagged", "critical" if alerting else "dim")])
     if totals.waiting:
         parts.append([(f"{totals.waiting} waiting for you", "waiting")])
     if totals.unknown:
@@ -102,7 +108,7 @@ def snapshot_lines(snapshot: Snapshot, wide: bool, settings_path: str, width: in
     lines: list[Line] = []
     if rows:
         lines += [*printed_table(rows, wide, bool(snapshot.hosts), snapshot.now, width), []]
-        lines += wrap(join([*counts(totals), *spend(totals)]), width)
+        lines += wrap(join([*counts(snapshot, totals), *spend(totals)]), width)
     elif snapshot.progress is None:
         lines += nothing_found(snapshot, settings_path, width)
     for part in (*(each.full for each in allowances(snapshot)), *lost_hosts(snapshot)):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Sequence
 
 from usagetop.store.model import words
@@ -65,7 +66,9 @@ def _action_on_one_line(alert: Alert, row: Row, width: int) -> Line:
     """The advice gives way before the key does."""
     if alert.step:
         key = f": {IN_THE_TABLE.of(alert)}."
-        return [*clip([(f"    → {alert.advice}", "accent")], width - len(key)), (key, "accent")]
+        lead = "    → "
+        advice = textwrap.shorten(alert.advice, max(width - len(lead) - len(key), 1), placeholder="…")
+        return [(f"{lead}{advice}{key}", "accent")]
     return clip(verdict.action(alert, row, UNLIMITED, IN_THE_TABLE)[0], width)
 
 

@@ -93,7 +93,9 @@ class ActingScreen(BaseScreen):
             others.append(Answer("u", "Undo", partial(self._propose_cap, row, everywhere, undo=True)))
         where = "everywhere" if everywhere else f"in {row.project_name}"
         title, yes = (f"Undo the cap {where}?", "Undo it") if undo else (f"Set a cap {where}?", "Write it")
-        await self._propose(title, plan, yes, "Nothing was written", others)
+        refusal = "Nothing was written"
+        with self._refusing(refusal):  # it is also called from the box's own keys
+            await self._propose(title, plan, yes, refusal, others)
 
     async def _propose(
         self, title: str, plan: Plan, yes: str, refusal: str, others: Sequence[Answer] = (), grave: bool = False

@@ -41,7 +41,7 @@ class EpisodesScreen(PagedScreen):
         self._pane = Panel(self._pane_lines, id="episode")
         self._visit = visit
         self._days = _RANGES[0]
-        self._reading: Reading[AlertHistory] | None = None
+        self._reading: Reading[AlertHistory] = Reading(self, self._show)
         self._history: AlertHistory | None = None
 
     @property
@@ -62,8 +62,7 @@ class EpisodesScreen(PagedScreen):
         self._load()
 
     def on_unmount(self) -> None:
-        if self._reading:
-            self._reading.abandon()
+        self._reading.abandon()
 
     def watch_snapshot(self) -> None:
         """The list stands still."""
@@ -82,10 +81,9 @@ class EpisodesScreen(PagedScreen):
         self.action_open()
 
     def _load(self) -> None:
-        self.on_unmount()
         at = self._end
         since = (at or time.time()) - self._days * DAY
-        self._reading = Reading(self, lambda store, progress: store.episodes(since, at, progress), self._show)
+        self._reading.start(lambda store, progress: store.episodes(since, at, progress))
         self._show(None)
 
     def _show(self, history: AlertHistory | None) -> None:
@@ -103,7 +101,7 @@ class EpisodesScreen(PagedScreen):
     def _page_lines(self, width: int, _: int) -> list[Line]:
         history = self._history
         if history is None:
-            return self._reading.lines() if self._reading else []
+            return self._reading.lines()
         nothing = "No alert in what could be read." if history.problems else "No alert. r looks further back."
         lines: list[Line] = [[], [(nothing, "")]]
         if history.episodes:

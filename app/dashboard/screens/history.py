@@ -55,7 +55,7 @@ class HistoryScreen(TabbedScreen):
         self.page.pinned = 1
         self._chart = Panel(self._chart_lines)
         self._days: int | None = None
-        self._reading: Reading[Report] | None = None
+        self._reading: Reading[Report] = Reading(self, self._take)
         self._report: Report | None = None
         self._steps: list[_Step] = []
         self._rows: dict[str, list[ReportRow]] = {}  # of `_report`, by breakdown
@@ -79,8 +79,7 @@ class HistoryScreen(TabbedScreen):
         self._load()
 
     def on_unmount(self) -> None:
-        if self._reading:
-            self._reading.abandon()
+        self._reading.abandon()
 
     def watch_snapshot(self) -> None:
         """A report stands still."""
@@ -119,14 +118,13 @@ class HistoryScreen(TabbedScreen):
             await self.action_open()
 
     def _load(self) -> None:
-        self.on_unmount()
         at, calendar = self.app.feed.at, Calendar()
         now, query = at or time.time(), Query()
         if self._days:
             since = calendar.start_of(date.fromordinal(calendar.day_of(now)) - timedelta(days=self._days - 1))
             query = Query(since=since, previous_since=calendar.start_of_period_before(since, now))
         self._steps = []
-        self._reading = Reading(self, lambda store, progress: store.report(calendar, query, at, progress), self._take)
+        self._reading.start(lambda store, progress: store.report(calendar, query, at, progress))
         self._show(None, self.tab)
 
     def _take(self, report: Report) -> None:
@@ -174,7 +172,7 @@ class HistoryScreen(TabbedScreen):
     def _page_lines(self, width: int, _: int) -> list[Line]:
         report, by = self._report, self._by
         if report is None:
-            return self._reading.lines() if self._reading else []
+            return self._reading.lines()
         rows = self._rows_by(by)
         self.page.count = len(rows)
         if (by, width) not in self._tables:

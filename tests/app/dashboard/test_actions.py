@@ -14,6 +14,7 @@ import pytest
 from tests.support.home import eventually, needs
 from tests.support.pilot import dashboard
 from usagetop.app import actions
+from usagetop.app.demo.player import Demo
 from usagetop.app.errors import UserError
 from usagetop.readers.presence import Process
 
@@ -216,3 +217,14 @@ async def test_what_the_guard_did_shows_and_a_key_lifts_its_limits(home, agent):
         await user.is_told("lifted until")
         await user.until(lambda: "halted" not in user.cursor)
         assert not is_halted()
+
+
+@linux_only
+async def test_the_demo_has_no_cap_to_undo_and_says_so():
+    with Demo(0) as demo:
+        async with dashboard("--demo", demo=demo) as user:
+            await user.sees("Interrupt it and give it…: press Enter.")
+            await user.press("C")
+            await user.sees("u Undo")
+            await user.press("u")
+            await user.is_told("nothing to undo")

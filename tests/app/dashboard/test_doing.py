@@ -92,7 +92,7 @@ def looping(home):
 async def test_a_projects_alert_is_a_row(looping):
     async with dashboard() as user:
         assert re.search(r"▲ BURN +▸ project etl +30 sessions", user.cursor)
-        await user.sees("Project etl", "$30")
+        await user.sees("Project etl", "$30", "1 flagged")
         await user.press("enter")
         await user.sees("only etl · 30 of 31 shown", "Batch")
         await user.press("escape", "f")

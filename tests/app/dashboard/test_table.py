@@ -1,8 +1,10 @@
 """The main screen, key by key."""
 
 import pytest
+from rich.color import ColorSystem
 
 from tests.support.pilot import dashboard
+from usagetop.widgets.themes import LOOKS
 
 NAMES = ("Runaway", "Swarm", "Calm", "Finished")
 
@@ -234,3 +236,9 @@ async def test_a_line_that_comes_while_a_layout_is_pending_is_shown(home):
         screen._refresh_layout()
         screen.action_flip("flagged_only")
         await user.sees("flagged only")
+
+
+@pytest.mark.parametrize("name", ["dark", "light"])
+def test_the_bars_and_the_cursor_stand_out_in_256_colours(name):
+    grounds = [styles[""].bgcolor.downgrade(ColorSystem.EIGHT_BIT) for styles in LOOKS[name].styles.values()]
+    assert len({ground.number for ground in grounds}) == 3
