@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from usagetop.readers.base import FileReader, Source
 from usagetop.readers.control import Refusal
-from usagetop.readers.io.approvals import Approvals
+from usagetop.readers.io.approvals import PROMPT, Approvals
 from usagetop.readers.io.claims import Claim, Claims
 from usagetop.readers.io.files import stamp
 from usagetop.readers.io.settings import Settings, Verdict, Verdicts
@@ -39,7 +39,7 @@ class AgentReader(FileReader):
 
     def __init__(self, home: str, env: Mapping[str, str]) -> None:
         super().__init__(home, env)
-        self.approvals = Approvals(containers=("docker", "podman"))
+        self._approvals = Approvals(containers=("docker", "podman", "lxc"))
         self._claims: dict[str, Claims] = {}  # by root
         self._verdicts = Verdicts(self.program.variables, env, self.caps_in_place)
 
@@ -70,6 +70,13 @@ class AgentReader(FileReader):
     def refined(self, presence: Presence, facts: Facts) -> Presence:
         """For what only this harness can tell of a session that has a process."""
         return presence
+
+    def held_for_approval(self, presence: Presence, facts: Facts) -> Presence:
+        """For `refined`, where the records do not tell a command that runs from one that waits for the user."""
+        if presence.process is None or presence.origin == "headless":
+            return presence
+        since = self._approvals.awaited_since(presence.process, facts.approvable)
+        return presence if since is None else replace(presence, state="waiting", waiting_for=PROMPT, since=since)
 
     def absolute(self, named: Iterable[str | None]) -> list[str]:
         """Of the folders that settings name. A relative one differs with each project, and has to be named in ours."""
@@ -119,7 +126,7 @@ class AgentReader(FileReader):
             verdict = self._verdicts.of(facts, process, partial(self.verdict, root, facts), self.memory, failures)
             presence = replace(presence, cap=verdict.cap, window=verdict.window)
             found[name] = self.refined(presence, facts) if process else presence
-        self.approvals.forget_all_but(sessions.values())
+        self._approvals.forget_all_but(sessions.values())
         return found
 
 

@@ -30,6 +30,8 @@ class _Arguments(Struct):
     commands: Any = None
     path: Any = None
     file_path: Any = None
+    absolute_path: Any = None
+    dir_path: Any = None
 
 
 class _Text(Struct):
@@ -65,7 +67,8 @@ class Toolbox(Struct, frozen=True, kw_only=True):
         if name in self.shells:
             listed = arguments.commands if isinstance(arguments.commands, list) else [arguments.commands]
             return program_of(as_text(arguments.command) or as_text(next(iter(listed), None)) or "")
-        path = as_text(arguments.file_path) or as_text(arguments.path)
+        named = arguments.file_path, arguments.path, arguments.absolute_path, arguments.dir_path
+        path = next(filter(None, map(as_text, named)), None)
         return path if path and len(path) <= _MAX_PATH and "\n" not in path else None
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from usagetop.readers.io.files import Remembered, decode_json, read_bytes
+from usagetop.readers.io.files import decode_json
 
 _STRING = rb'("(?:[^"\\]|\\.)*+")'
 _COMMENTS = _STRING + rb"|//[^\n]*|/\*.*?(?:\*/|\Z)"
@@ -16,11 +16,6 @@ def parse(text: bytes) -> Any:
     for noise in (_COMMENTS, _TRAILING_COMMAS):
         text = re.sub(noise, rb"\1", text, flags=re.S)
     return decode_json(text.strip() or b"{}", dict)
-
-
-def settings_files(*keys: str) -> Remembered[dict[str, Any]]:
-    """A cache of files that keeps only these top-level keys."""
-    return Remembered(lambda path: {key: value for key, value in parse(read_bytes(path)).items() if key in keys})
 
 
 def lookup(settings: Any, *keys: str) -> Any:

@@ -251,3 +251,8 @@ def test_a_lasting_cap_is_the_share_that_gives_that_size(session):
     assert session.home.stats(session.chat)["autocompactCap"] == 200_000
     beaten_by = [reader.overriding(root, facts, None, path) for path in (lasting.user_file, lasting.project_file)]
     assert beaten_by == [lasting.project_file, None]
+
+
+def test_a_models_bare_name_in_old_settings_is_no_problem(session):
+    session.home.write(".gemini/settings.json", {"model": "gemini-2.5-pro"})
+    assert (session.look().cap.mode, session.failures) == ("none", {})

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from datetime import datetime
-from typing import Annotated, Any, ClassVar
+from typing import Any, ClassVar
 
-from msgspec import Meta, Raw, Struct, field
+from msgspec import Raw, Struct, field
 
-from usagetop.readers.io.files import MALFORMED, decode_json
+from usagetop.readers.conversation import NOTHING, Moment, Toolbox, begin_turn, seconds_of, size_of
 from usagetop.readers.io.jsonl import LineLedger
-from usagetop.readers.io.programs import program_of
 from usagetop.readers.ledger import Call, Context, Gap, Tokens, as_text
 
 WINDOW = 1_048_576
@@ -20,17 +18,18 @@ _ACKNOWLEDGEMENT = b"Got it. Thanks for the additional context!"
 _MESSAGE_TYPES = ("user", "gemini", "info", "warning", "error")
 _REPLIES_THAT_SHOW_DRIFT = 3  # one or two may simply be under way
 _NO_USAGE = "Gemini CLI wrote replies with no usage that can be read"
-_NO_TEXT = Raw(b"null")
 _HEAD_BYTES = 200
 
 _SHELL = "run_shell_command"
-_FILE_TOOLS = ("read_file", "write_file", "replace", "list_directory")
+_TOOLS = Toolbox(
+    shells=(_SHELL,),
+    on_files=("read_file", "write_file", "replace", "list_directory"),
+    agents=("invoke_agent", "delegate_to_agent", "codebase_investigator", "generalist"),
+    questions=("ask_user",),
+)
 _MAY_NEED_APPROVAL = (_SHELL, "write_file", "replace")  # and else run a process, or end at once
-_AGENT_TOOLS = ("invoke_agent", "delegate_to_agent", "codebase_investigator", "generalist")
-_QUESTION = "ask_user"
 _FINISHED = ("success", "error", "cancelled")
 _FAILED_COMMAND = rb"\\nExit Code: -?[1-9]\d*\\n(?:Signal|Background PIDs|Process Group)"
-_MEDIA_CHARACTERS = 4000
 
 
 class _Usage(Struct):
@@ -45,16 +44,9 @@ class _ToolCall(Struct):
     id: Any = None
     name: Any = None
     status: Any = None
-    args: Raw = _NO_TEXT
-    result: Raw = _NO_TEXT
+    args: Raw = NOTHING
+    result: Raw = NOTHING
     timestamp: Any = None
-
-
-class _Arguments(Struct):
-    command: str | None = None
-    file_path: str | None = None
-    absolute_path: str | None = None
-    dir_path: str | None = None
 
 
 class Line(Struct, rename="camel"):
@@ -63,8 +55,8 @@ class Line(Struct, rename="camel"):
     session_id: Any = None
     id: Any = None
     type: Any = None
-    timestamp: Annotated[datetime, Meta(tz=True)] | None = None
-    content: Raw = _NO_TEXT
+    timestamp: Moment | None = None
+    content: Raw = NOTHING
     model: str | None = None
     tokens: _Usage | None = None
     tool_calls: list[_ToolCall] | None = None
@@ -169,11 +161,10 @@ class Chat(LineLedger, kw_only=True):
         if line.type == "gemini":
             self._follow_reply(line, time)
         elif line.type == "user" and b"<session_context>" not in head:
-            if b'"functionResponse"' not in head:
-                thread.abandon_tools(time)
-                thread.approvable_since = None
-                thread.add_prompt(time, _size_of(line.content))
-            thread.set_working(time, True)
+            if b'"functionResponse"' in head:
+                thread.set_working(time, True)
+            else:
+                begin_turn(thread, time, size_of(line.content))
         elif line.type == "error" and b"API Error" in head:
             status = re.search(rb"(?:code\W{1,6}|[sS]tatus:? )([45]\d\d)\b", head)
             self._stop(time)
@@ -199,20 +190,17 @@ class Chat(LineLedger, kw_only=True):
         thread.approvable_since = time if may_be_held else None
 
     def _follow_tool(self, tool: _ToolCall, time: float) -> None:
-        thread, key, name = self.thread, str(tool.id), as_text(tool.name)
-        if key in self.finished_tools or name is None or not re.fullmatch(r"[\w.:-]{1,100}", name):
+        thread, key = self.thread, str(tool.id)
+        if key in self.finished_tools:
             return
         if key not in thread.running:
-            thread.begin_tool(key, time, name, _detail_of(name, tool.args), name in _AGENT_TOOLS)
-        if tool.status in _FINISHED:
-            ended = max(_time_of(tool.timestamp), time)
-            has_exit_code = name == _SHELL and re.search(_FAILED_COMMAND, memoryview(tool.result)[-400:]) is not None
-            thread.end_tool(key, ended, _size_of(tool.result), tool.status == "error" or has_exit_code)
+            _TOOLS.begin(thread, key, time, tool.name, tool.args)
+        if tool.status in _FINISHED and key in thread.running:
+            ended = max(seconds_of(tool.timestamp) or 0, time)
+            has_exit_code = tool.name == _SHELL and re.search(_FAILED_COMMAND, memoryview(tool.result)[-400:])
+            _TOOLS.end(thread, key, ended, tool.result, tool.status == "error" or bool(has_exit_code))
             thread.times.append(ended)
-            thread.end_stall(ended)
             self.finished_tools.append(key)
-        elif name == _QUESTION:
-            thread.stall(time, "waiting", "question")
 
     def _stop(self, time: float) -> None:
         self.thread.set_working(time, False)
@@ -229,29 +217,3 @@ def _kind_of(line: Line) -> object:
 
 def _head(text: Raw) -> bytes:
     return bytes(memoryview(text)[:_HEAD_BYTES])
-
-
-def _size_of(text: Raw) -> int:
-    """Its length as JSON. A picture or a PDF counts for its tokens, roughly, and not for its bytes."""
-    is_media = len(text) > _MEDIA_CHARACTERS and b'"inlineData"' in bytes(text)
-    return _MEDIA_CHARACTERS if is_media else len(text)
-
-
-def _detail_of(tool: str, given: Raw) -> str | None:
-    if tool != _SHELL and tool not in _FILE_TOOLS:
-        return None
-    try:
-        arguments = decode_json(bytes(given), _Arguments)
-    except MALFORMED:
-        return None
-    if tool == _SHELL:
-        return program_of(arguments.command or "")
-    path = arguments.file_path or arguments.absolute_path or arguments.dir_path
-    return path if path and len(path) <= 400 and "\n" not in path else None
-
-
-def _time_of(timestamp: object) -> float:
-    try:
-        return datetime.fromisoformat(str(timestamp)).timestamp()
-    except (ValueError, OverflowError, OSError):
-        return 0

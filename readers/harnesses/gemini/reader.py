@@ -4,22 +4,20 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Mapping
 from contextlib import suppress
 from itertools import takewhile
-from typing import TYPE_CHECKING
 
-from usagetop.readers.base import FileReader, Reading, Source
-from usagetop.readers.harnesses.gemini import settings
+from usagetop.readers.agent import AgentReader, Identity, new_thread
+from usagetop.readers.base import Reading, Source
+from usagetop.readers.control import LastingCap, Refusal
+from usagetop.readers.harnesses.gemini import thresholds
 from usagetop.readers.harnesses.gemini.chat import WINDOW, Chat, Line
 from usagetop.readers.io.files import UNREADABLE, read_bytes, read_json, stamp
+from usagetop.readers.io.settings import Doubt, Settings, Verdict
 from usagetop.readers.io.tail import follow
-from usagetop.readers.ledger import Ledger, Thread
-from usagetop.readers.presence import Facts, Presence, Remedy, suggested_cap
-
-if TYPE_CHECKING:
-    from usagetop.readers.control import LastingCap
-    from usagetop.readers.harnesses.gemini.presence import Observer
+from usagetop.readers.io.tying import Program
+from usagetop.readers.ledger import Ledger
+from usagetop.readers.presence import Facts, Presence
 
 _CHATS = f"{os.sep}chats{os.sep}"
 _FOLDER_MARKER = ".project_root"
@@ -31,17 +29,23 @@ def _marker_of(chat: str) -> str:
     return os.path.join(chat.rpartition(_CHATS)[0], _FOLDER_MARKER)
 
 
-class GeminiReader(FileReader):
+class GeminiReader(AgentReader):
     name = "gemini"
     ledger_type = Chat
-    configured_by_files = True
     compact_command = "/compress"
-    clear_command = "/clear"
     suffixes = (".jsonl", ".json")
-
-    def __init__(self, home: str, env: Mapping[str, str]) -> None:
-        super().__init__(home, env)
-        self._observers: dict[str, Observer] = {}
+    program = Program(
+        names=("gemini", "gemini-cli"),
+        session_options=("--resume", "-r", "--session-id"),
+        valued_options=("-m", "--model", "-p", "--prompt", "-i", "--prompt-interactive", "-e", "--extensions"),
+        sessionless_modes=(
+            *("mcp", "extensions", "skills", "hooks", "gemma", "models"),
+            *("--list-sessions", "--delete-session", "--list-models", "--list-extensions", "--version", "--help"),
+        ),
+        headless_modes=("-p", "--prompt", "-o", "--output-format"),
+        sdk_modes=("--acp", "--experimental-acp"),
+        server_modes=("--acp", "--experimental-acp"),
+    )
 
     def default_roots(self) -> list[str]:
         in_macs_sandbox = os.path.join(self.home, ".cache")
@@ -51,26 +55,28 @@ class GeminiReader(FileReader):
     def folders(self, root: str) -> list[str]:
         return [os.path.join(root, "tmp")]
 
-    def describe(self, root: str, path: str, status: os.stat_result, recent: bool) -> Source | None:
+    def identify(self, root: str, path: str) -> Identity | None:
         _, in_chats, inside = path[len(root) :].rpartition(_CHATS)
         if not in_chats:
             return None
         *above, name = inside.rpartition(".")[0].split(os.sep)
-        # A main chat's name holds only the start of its id.
-        source = self.file_source(root, path, status, name if above else name[-8:], above[-1] if above else None)
-        source.placed = bool(above)
-        source.signature += stamp(_marker_of(path))
+        return Identity(name, above[-1]) if above else Identity(name[-8:])
+
+    def describe(self, root: str, path: str, status: os.stat_result, recent: bool) -> Source | None:
+        source = super().describe(root, path, status, recent)
+        if source:
+            source.placed = source.parent is not None  # a main chat's name holds only the start of its id
         return source
+
+    def extract(self, root: str, source: Source) -> object:
+        return list(stamp(_marker_of(source.path)))
 
     def locate(self, root: str, path: str) -> list[Source] | None:
         return None if os.path.basename(path) == _FOLDER_MARKER else super().locate(root, path)
 
-    def may_have_changed(self, source: Source) -> bool:
-        return stamp(source.path) + stamp(_marker_of(source.path)) != source.signature
-
     def read(self, source: Source, earlier: Ledger | None, reading: Reading) -> Ledger:
         def fresh() -> Chat:
-            return Chat(thread=Thread(source.thread, "subagent" if source.parent else "main", source.parent))
+            return Chat(thread=new_thread(source))
 
         if source.path.endswith(".json"):
             chat = fresh()
@@ -82,37 +88,28 @@ class GeminiReader(FileReader):
             chat.thread.cwd = read_bytes(_marker_of(source.path), _MAX_MARKER_BYTES).decode().strip() or None
         return chat
 
-    def observe(self, root: str, sessions: Mapping[str, Facts], failures: dict[str, str]) -> dict[str, Presence]:
-        if not sessions:
-            return {}
-        from usagetop.readers.harnesses.gemini.presence import Observer
+    def refined(self, presence: Presence, facts: Facts) -> Presence:
+        return self.held_for_approval(presence, facts) if presence.state == "busy" else presence
 
-        if root not in self._observers:
-            self._observers[root] = Observer(self.env)
-        return self._observers[root].observe(root, sessions, self.memory, failures)
+    def verdict(self, root: str, facts: Facts, settings: Settings) -> Verdict:
+        threshold = thresholds.first_in(thresholds.files_for(root, facts.cwd, self.env), settings)
+        return Verdict(thresholds.cap_of(threshold, facts.window))
 
     def lasting_cap(self, root: str, facts: Facts, presence: Presence, tokens: int) -> LastingCap:
-        from usagetop.readers.control import LastingCap, Refusal
-
         window = facts.window or WINDOW
         if tokens >= window:
             raise Refusal(f"Its window is only {window // 1000}k tokens. Choose a lower cap.")
         return LastingCap(
             format="jsonc",
             values={("model", "compressionThreshold"): math.ceil(tokens / window * 10**7) / 10**7},
-            user_file=settings.user_file(root),
-            project_file=settings.project_file(root, facts.cwd),
+            user_file=thresholds.user_file(root),
+            project_file=thresholds.project_file(root, facts.cwd),
             note="The setting is a share of the window, so a model with another window gets another cap.",
         )
 
     def overriding(self, root: str, facts: Facts, presence: Presence, path: str) -> str | None:
-        stronger = takewhile(lambda file: file != path, settings.files_for(root, facts.cwd, self.env))
-        threshold = settings.threshold_in(list(stronger), {})
-        return None if threshold.share is None else threshold.source
-
-    def remedy(self, root: str, facts: Facts, presence: Presence) -> Remedy:
-        share = suggested_cap(facts.window) / (facts.window or WINDOW)
-        source = presence.cap.source
-        path = source if source and source != "default" else settings.user_file(root)
-        resume = f"start it as before, with --resume {facts.id}"
-        return Remedy(advice=f"Set model.compressionThreshold to {share:.2f} in {path}, then {resume}.")
+        stronger = takewhile(lambda file: file != path, thresholds.files_for(root, facts.cwd, self.env))
+        with suppress(Doubt):
+            if threshold := thresholds.first_in(stronger, Settings(self.env, None, {})):
+                return threshold.source
+        return None

@@ -10,12 +10,10 @@ from contextlib import suppress
 from typing import Annotated
 
 from msgspec import Meta, Struct, field
-from msgspec.structs import replace
 
 from usagetop.readers.agent import AgentReader, Identity
 from usagetop.readers.base import Reading, Source
 from usagetop.readers.control import LastingCap
-from usagetop.readers.conversation import PERMISSION
 from usagetop.readers.harnesses.qwen.session import Session, read_runs, read_session
 from usagetop.readers.io.claims import Claim
 from usagetop.readers.io.files import UNREADABLE, Remembered, list_folder, read_json, stamp
@@ -136,10 +134,7 @@ class QwenReader(AgentReader):
         return claims
 
     def refined(self, presence: Presence, facts: Facts) -> Presence:
-        if presence.process is None or presence.origin == "headless":
-            return presence
-        since = self.approvals.awaited_since(presence.process, facts.approvable)
-        return presence if since is None else replace(presence, state="waiting", waiting_for=PERMISSION, since=since)
+        return self.held_for_approval(presence, facts)
 
     def _files(self, root: str, cwd: str | None) -> list[str]:
         """Strongest first."""

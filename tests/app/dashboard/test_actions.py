@@ -11,7 +11,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.support.home import eventually, needs
+from tests.support.home import eventually, linux_only, needs
 from tests.support.pilot import dashboard
 from usagetop.app import actions
 from usagetop.app.demo.player import Demo
