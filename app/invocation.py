@@ -53,7 +53,8 @@ class Invocation:
 
     def with_all_that_is_kept(self) -> Options:
         """What the archive or the cache held before it was switched off is still there."""
-        return replace(self.options, archive=user_folder("data"), use_index=True)
+        is_off = not self.settings.archive.enabled
+        return replace(self.options, archive=user_folder("data"), is_archive_sealed=is_off, use_index=True)
 
     def notifier(self, is_watched: bool) -> Notifier:
         from usagetop.store.alerts.notifier import Notifier

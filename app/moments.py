@@ -65,7 +65,8 @@ def day(text: str) -> date | int:
 
 def start(text: str) -> Start:
     """A day as above, a length of time that ends now, or a moment."""
-    for parse in (day, _length, _dated, moment):
+    is_empty = re.fullmatch(r"\s*0+ *[dw]\s*", text.lower())  # it would pass for a range with no usage
+    for parse in () if is_empty else (day, _length, _dated, moment):
         with suppress(ArgumentTypeError, ValueError):
             return parse(text)
     raise ArgumentTypeError(f"{text!r} is not a day such as 2027-01-31, 7d for the last 7 days, 8h, or a time")

@@ -26,6 +26,7 @@ class Options(Struct, frozen=True, kw_only=True):
     cache: str | None = None  # a folder
     use_index: bool = True
     archive: str | None = None  # a folder; None keeps none
+    is_archive_sealed: bool = False  # nothing is added to it
     state: str | None = None  # a folder for what was notified and acknowledged; None keeps neither
     guard: str | None = None  # the folder of the guard's notes
     thresholds: Thresholds = Thresholds()

@@ -49,6 +49,14 @@ def share_of(deadline: float, share: float) -> float:
     return now + (deadline - now) * share
 
 
+def _archive_of(options: Options) -> Archive | None:
+    if options.archive and options.is_archive_sealed:
+        from usagetop.store.disk.sealed_archive import SealedArchive
+
+        return SealedArchive(options.archive)
+    return Archive(options.archive) if options.archive else None
+
+
 class Store:
     """Not safe to share between threads."""
 
@@ -56,7 +64,7 @@ class Store:
         self.options = options
         self.stepped = time.monotonic()  # when it last got on with its reading
         self._cache = Cache(options.cache if options.use_index else None)
-        self._archive = Archive(options.archive) if options.archive else None
+        self._archive = _archive_of(options)
         self._prices = Prices(self._cache, options.prices)
         self._roots = Roots(options, self._cache)
         self._intake = Intake(self._roots, self._cache, self._archive)

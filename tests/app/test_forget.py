@@ -74,3 +74,17 @@ def test_its_notifications_and_acknowledgements_go_and_the_others_stay(home):
     home.run("forget", gone.id, "--yes")
     assert [notice.row.id for notice in Notifier(host, folder, is_watched=False).news(snapshot)] == [gone.id]
     assert [row.id for row in Acknowledgements(folder).applied(snapshot).rows if row.acknowledged] == [kept.id]
+
+
+def test_it_adds_nothing_to_an_archive_that_is_switched_off(home):
+    old = home.claude().call()
+    home.configure("[archive]\nenabled = false")
+    assert "has no session" in home.run("forget", old.id, "--yes", code=1).stderr
+    assert not data_folder().exists()
+    home.configure("")
+    home.run("report")
+    home.configure("[archive]\nenabled = false")
+    new = home.claude().call()
+    old.path.unlink()
+    home.run("forget", old.id, "--yes")
+    assert files_with(old.id) == files_with(new.id) == set()

@@ -214,3 +214,8 @@ def test_a_loss_in_the_period_before_leaves_this_one_whole(home):
     assert (report["totals"]["complete"], report["previous"]["complete"]) == (True, False)
     assert report["rows"][0]["previousCostUsd"] is None
     assert tokens(home, "--until", "1960-01-01") == {}
+
+
+def test_a_range_of_no_days_is_refused(home):
+    home.claude().call()
+    assert "'0d' is not a day" in home.run("report", "--since", "0d", code=2).stderr
