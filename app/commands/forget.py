@@ -76,8 +76,9 @@ def _choose(sessions: list[Forgettable], args: Namespace, before: float | None) 
     if not found:
         raise UserError(f"The archive has no session {args.session!r}. `usagetop report --by session` lists them.")
     if len(found) > 1:
-        lead = f"{args.session!r} matches {len(found)} sessions. Give more of the id:"
-        raise UserError("\n".join([lead, *_few([f"  {each.id}  {each.title or ''}" for each in found])]))
+        lead = f"{args.session!r} matches {len(found)} sessions. Give more of the id, or --harness:"
+        names = [f"  {each.harness} {each.id}  {each.title or ''}" for each in found]
+        raise UserError("\n".join([lead, *_few(names)]))
     return found
 
 

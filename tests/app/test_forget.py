@@ -88,3 +88,14 @@ def test_it_adds_nothing_to_an_archive_that_is_switched_off(home):
     old.path.unlink()
     home.run("forget", old.id, "--yes")
     assert files_with(old.id) == files_with(new.id) == set()
+
+
+def test_an_id_that_two_harnesses_have_takes_the_harness(home):
+    session = home.claude().call(5)
+    home.codex(id=session.id).call(70)
+    home.run("report")
+    session.path.unlink()
+    refusal = home.run("forget", session.id, "--yes", code=1).stderr
+    assert "--harness" in refusal and f"codex {session.id}" in refusal
+    home.run("forget", session.id, "--yes", "--harness", "claude")
+    assert home.json("report")["totals"]["tokens"] == 70
