@@ -39,6 +39,7 @@ def run_and_exit() -> NoReturn:
 
 
 def run(argv: Sequence[str], began: float) -> int:
+    _import_msgspec_alone()
     from usagetop.app.arguments import parse
     from usagetop.app.invocation import Invocation
     from usagetop.store.model.words import printable
@@ -49,6 +50,16 @@ def run(argv: Sequence[str], began: float) -> int:
     except UserError as error:
         print("usagetop:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr, flush=True)
         return error.exit_code
+
+
+def _import_msgspec_alone() -> None:
+    """It takes typing_extensions if that is there, at a tenth of a repeat run's time, and needs nothing of it here."""
+    if "typing_extensions" not in sys.modules:
+        sys.modules["typing_extensions"] = None  # type: ignore[assignment]
+        try:
+            import_module("msgspec")
+        finally:
+            del sys.modules["typing_extensions"]
 
 
 def _leave(number: int, _: object) -> NoReturn:

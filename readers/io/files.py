@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import codecs
 import errno
-import json
 import os
 import stat
 import sys
@@ -69,7 +68,7 @@ def explain(error: BaseException) -> str:
         return error.strerror
     if isinstance(error, RecursionError):
         return "nested too deeply"
-    if isinstance(error, json.JSONDecodeError | UnicodeError):
+    if isinstance(error, UnicodeError) or type(error).__name__ == "JSONDecodeError":  # spares importing json
         return "not valid JSON in UTF-8"
     return str(error)
 
@@ -104,6 +103,8 @@ def read_bytes(path: str, limit: int = MAX_DOCUMENT_BYTES) -> bytes:
 
 def mend_json(data: bytes) -> bytes:
     """The same JSON without the lone surrogates and stray bytes that a strict parser rejects."""
+    import json
+
     return json.dumps(json.loads(data.decode(errors="replace")), ensure_ascii=False).encode(errors="replace")
 
 

@@ -49,6 +49,15 @@ def test_the_null_device_is_no_terminal(home, arguments):
     assert (done.returncode, done.stderr) == (0, b"")
 
 
+def test_a_repeat_run_imports_nothing_slow_that_it_does_not_need(home):
+    home.claude().call()
+    home.json()
+    timed = home.run("--json", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    imported = {line.rpartition("|")[2].strip() for line in timed.splitlines()}
+    assert "msgspec._core" in imported
+    assert not imported & {"inspect", "json", "textual", "watchdog"}  # typing_extensions would bring inspect
+
+
 @linux_only
 def test_children_can_be_waited_for_though_the_parent_ignored_them(home):
     for _ in range(600):
