@@ -334,3 +334,25 @@ def test_a_long_thread_read_in_parts_equals_a_fresh_read(home, response):
             fields = {"response_id": response} if response else {}
             thread.tool("read", ago=4000 - calls).call(calls, ago=4000 - calls, **fields).result(ago=4000 - calls)
         assert home.stats(thread)["tokens24h"] == calls * (calls + 1) // 2
+
+
+def test_usage_in_an_unknown_event_is_noticed_unless_it_is_an_echo(home):
+    thread = home.codex().says(90).count(7, 7, ago=90).event("novel_count", 90, usage={"input_tokens": 7})
+    assert prompts(thread) == [7]
+    thread.says().event("novel_count", usage={"input_tokens": 5})
+    assert home.stats(thread)["tokens24h"] is None
+
+
+def test_a_gateways_zeros_in_running_totals_are_a_loss(home):
+    thread = home.codex().says(90).count(100, 100, ago=90).count(100, 0, ago=85)
+    assert prompts(thread) == [100]
+    thread.says(80).count(100, 0, ago=80).says().count(400, 300)
+    assert home.stats(thread)["tokens24h"] is None
+
+
+def test_a_childs_replay_is_told_by_its_parents_opening_line(home):
+    parent = home.codex().count(100, 100, ago=500)
+    child = home.codex(parent=parent, ago=300, starts=False)
+    child.add(child.record("session_meta", 300, id=parent.id)).event("task_started", 300).count(100, 100, ago=300)
+    child.event("task_started", 300).count(140, 40, ago=290)
+    assert home.stats(parent)["tokens24h"] == 140

@@ -63,6 +63,8 @@ class Billing(Activity, kw_only=True):
             if self.awaits_estimate and last.input_tokens == 0 and last.total_tokens:
                 self.thread.contexts[-1] = Context(self.thread.contexts[-1].time, last.total_tokens)
                 self.awaits_estimate = False
+            elif self.unbilled_replies > 0 and last.total_tokens == 0 and not self.has_records:
+                self._bill(f"{time}/0", last, None, time)  # a gateway's zeros move no total
         elif self.awaits_echo:
             self.awaits_echo = False
         elif last.input_tokens == 0 and not last.output_tokens:

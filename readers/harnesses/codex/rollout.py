@@ -117,6 +117,8 @@ class Rollout(Billing, kw_only=True):
             self.thread.times.append(time)
         if kind == "turn_context":
             self._turn_context(payload, self.copied_until)
+        elif kind == "session_meta" and payload.id != self.thread.id:
+            self.is_fork = True  # the turns that follow are its source's, however they are dated
         elif payload.type == "thread_settings_applied":
             self._note_tier(payload)
         elif payload.type == "task_started":
@@ -189,6 +191,8 @@ class Rollout(Billing, kw_only=True):
             self.unbilled_replies = -1
         elif kind in ("stream_error", "error"):
             self.thread.stall(time, "failed" if kind == "error" else "retrying", error_code(event.codex_error_info))
+        elif (event.usage or event.info) and self.unbilled_replies > 0 and not self.has_records:
+            self.lose_usage(Gap(time))  # it has moved to an event that is not known
 
     def _completed(self, item: Item, event: Payload) -> None:
         if item.status is not None and self.thread.running:
