@@ -321,3 +321,35 @@ def test_a_gateways_calls_add_up_over_sessions_forks_and_subagents(home):
     one.agent().add(one.path.read_bytes().splitlines(keepends=True)[-1]).call(7, id="msg_relay", requestRef="agent")
     fork.add(fork.prompt(ago=95), one.path.read_bytes()).call(50, id="msg_relay", requestRef="fork")
     assert [home.stats(session)["tokens24h"] for session in (one, other, fork)] == [307, 300, 50]
+
+
+@pytest.mark.parametrize("out", [0, 50])
+def test_an_empty_reply_under_a_gateways_one_id_is_a_loss(home, out):
+    session = home.claude().call(5, id="m", ago=90).call(0, out=out, id="m", parentUuid="a result")
+    assert (home.stats(session)["tokens24h"], home.stats(session)["contextTokens"]) == (None, None)
+
+
+@pytest.mark.parametrize("form", [streamed, dict])
+def test_placeholders_under_a_gateways_one_id_hide_no_call(home, form):
+    session = home.claude()
+    for size in (100, 200, 300):
+        early = form(session.reply(0, id="m", ago=400 - size, parentUuid="a result"))
+        session.add(early).call(size, id="m", ago=399 - size, parentUuid=early["uuid"])
+    assert (home.stats(session)["tokens24h"], home.json()["problems"]) == (600, [])
+
+
+@pytest.mark.parametrize(
+    ("marks", "ago"), [({}, 89), ({"requestId": "r"}, 30), ({"requestRef": "r"}, 30)], ids=["kept", "id", "ref"]
+)
+def test_an_empty_repeat_of_the_latest_reply_is_no_loss(home, marks, ago):
+    session = home.claude().call(5, id="m", ago=90, **marks).compact(ago=60)
+    ledger = read(session.call(0, id="m", ago=ago, parentUuid="a summary", **marks))
+    assert (tokens(ledger), ledger.damaged, ledger.ids_repeat) == ([5], 0, False)
+
+
+def test_an_old_versions_lone_subagent_replies_differ_behind_a_gateway(home):
+    session = home.claude()
+    session.add(session.prompt(ago=60)).call(5, id="m", **OLD)
+    for size in (20, 300):
+        session.agent().call(size, id="m", **OLD)
+    assert home.stats(session)["tokens24h"] == 325

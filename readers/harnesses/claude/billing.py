@@ -74,7 +74,9 @@ class Billing(LineLedger, kw_only=True):
         reply = earlier = self.replies.get(thread.id)
         is_more = reply is not None and reply.id == message_id
         if is_more and reply is not None and (prompt != reply.prompt or request != reply.request):
-            is_more = self._goes_on(reply, record, request, prompt)
+            is_more = self._goes_on(reply, record, request, prompt) and not _is_empty_next(
+                thread, reply, record, prompt, time
+            )
         if reply is None or not is_more:
             if earlier is not None and (not earlier.prompt or earlier.id == message_id):
                 self._leave(thread, earlier, message_id)
@@ -98,7 +100,7 @@ class Billing(LineLedger, kw_only=True):
         """Whether a line with the latest reply's id is more of that reply, rather than a gateway's next one."""
         if request and reply.request and request != reply.request:
             return False
-        if prompt == reply.prompt:
+        if prompt == reply.prompt or (not reply.prompt and record.parent_uuid == reply.last_line):
             return True
         if not (prompt and reply.prompt) and not self.ids_repeat:
             return True
@@ -121,7 +123,7 @@ class Billing(LineLedger, kw_only=True):
             return f"{reply.id}/{reply.request[-_MARK_LENGTH:]}"
         if self.ids_repeat:
             return f"{reply.id}/{reply.prompt}/{reply.first_line[-_MARK_LENGTH:]}"
-        if reply.served_as or _drops_request_ids(self.thread.version):
+        if reply.served_as or (self.thread.role == "main" and _drops_request_ids(self.thread.version)):
             return reply.id
         return f"{reply.id}/{reply.prompt}"
 
@@ -233,6 +235,15 @@ class Billing(LineLedger, kw_only=True):
             return bool(record.request_session_id != record.session_id)
         restamped = record.request_id is None and _drops_request_ids(as_text(record.version))
         return restamped and record.type == "assistant" and time - self.began_at < _COPYING_SECONDS
+
+
+def _is_empty_next(thread: Thread, reply: Reply, record: Record[Any], prompt: int, time: float) -> bool:
+    """Whether a line without a prompt, under the id of a reply that is complete, begins a gateway's next reply."""
+    if prompt or not (reply.prompt and reply.is_final) or record.parent_uuid in (None, reply.last_line):
+        return False
+    is_same_request = record.request_ref == reply.request or record.request_id == reply.served_as
+    is_kept_after_compaction = bool(thread.contexts) and time < thread.contexts[-1].time
+    return not is_same_request and not is_kept_after_compaction
 
 
 def _drops_request_ids(version: str | None) -> bool:
