@@ -21,7 +21,9 @@ def _is_plain_rule(value: str) -> object:
 
 
 def _is_path(value: str) -> object:
-    return re.fullmatch(r"([A-Za-z]:)?[\w ./\\~+-]+", value)
+    """A flag that takes many values swallows a prompt that follows it, so spaces count only after a path's start."""
+    may_be_prose = " " in value and not re.match(r"[./\\~]|[A-Za-z]:", value)
+    return not may_be_prose and re.fullmatch(r"([A-Za-z]:)?[\w ./\\~+-]+", value)
 
 
 _SWITCHES = """--allow-account-switch --allow-dangerously-skip-permissions --dangerously-skip-permissions --bare --brief
