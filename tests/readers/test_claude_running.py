@@ -200,6 +200,13 @@ def test_the_command_keeps_the_flags_also_once_the_process_is_gone(start):
     assert "add any flags" in Run(session).remedy().advice
 
 
+def test_a_prompt_that_a_list_of_paths_swallowed_is_neither_shown_nor_kept(start):
+    memory = {}
+    remedy = Run(start("--add-dir", "../my lib", "docs", "fix the SECRET in a/b.py"), memory).remedy()
+    assert (remedy.private, "../my lib" in remedy.argv) == ({"fix the SECRET in a/b.py"}, True)
+    assert b"SECRET" not in b"".join(memory.values())
+
+
 def test_an_ended_sessions_command_still_beats_its_settings(home, start):
     home.write(USER, {"env": {WINDOW: "900000"}})
     session, memory = start(), {}
@@ -315,6 +322,26 @@ def test_whose_process_an_entry_means(start, monkeypatch, system, domain, writte
     with monkeypatch.context() as patch:
         patch.setattr(sys, "platform", system)
         assert Run(session).presence().state == state
+
+
+@pytest.mark.parametrize("sign", ["a later update", "an update since the boot", "an update since the pid's reuse"])
+def test_a_macs_entry_that_outlives_its_process_here_is_another_macs(start, monkeypatch, sign):
+    session, memory, now = start(), {}, time.time()
+    is_reused = "reuse" in sign
+    monkeypatch.setattr(processes, "start_mark", lambda pid: "mark" if is_reused else None)
+    if "boot" in sign:
+        monkeypatch.setattr(psutil, "boot_time", lambda: now - 500)
+    started = now - 900 if "boot" in sign else now - 60
+
+    def state(updated):
+        fields = {"procStart": ps_date(started), "startedAt": started * 1000, "updatedAt": int(updated * 1000)}
+        session.register(session.process, pidDomain="darwin", **fields)
+        with monkeypatch.context() as patch:
+            patch.setattr(sys, "platform", "darwin")
+            return Run(session, memory).presence().state
+
+    assert state(started) == "ended"
+    assert state(now - 100 if "boot" in sign else now + 60) == "unknown"
 
 
 def test_an_entry_with_this_machines_domain_is_local(start, monkeypatch):

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import os
 import sys
+import time
 from datetime import UTC, datetime
 from functools import cache
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
+from usagetop.readers.base import Memory
 from usagetop.readers.io.files import UNREADABLE, read_bytes
-from usagetop.readers.io.processes import START_SLACK_SECONDS
+from usagetop.readers.io.processes import START_SLACK_SECONDS, answer_of
 
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 _TICKS_A_SECOND = 10_000_000
@@ -33,6 +35,7 @@ class Entry(Struct, rename="camel"):
     status: Any = None
     waiting_for: Any = None
     status_updated_at: Any = None
+    updated_at: Any = None
     job_id: Any = None
     name: Any = None
     name_source: Any = None
@@ -74,6 +77,25 @@ def whose_pid(entry: Entry, mark: str, started: float) -> Literal["its own", "re
         return "another machine's"  # every Mac has the same domain, and no pid is reused by an older process
     latest = claimed or (entry.started_at or float("inf")) / 1000
     return "reused" if started > latest + START_SLACK_SECONDS else "its own"
+
+
+def is_another_macs(entry: Entry, last_record: float | None, memory: Memory, reused_at: float | None = None) -> bool:
+    """For an entry whose process is not here. Macs share one domain, but no process writes after its end."""
+    if sys.platform != "darwin":
+        return False
+    import psutil
+
+    key = f"claude-gone/{entry.pid}/{entry.started_at}"
+    if not memory.get(key):
+        memory[key] = str(time.time()).encode()
+    gone_since = min(float(memory.get(key) or "inf"), reused_at or float("inf"))
+    booted, started = answer_of(psutil.boot_time), _ps_date(str(entry.proc_start))
+    if booted and started and started < booted:
+        gone_since = min(gone_since, booted)
+    updates = [
+        each / 1000 for each in (entry.updated_at, entry.status_updated_at) if type(each) is int and each < 10**14
+    ]
+    return max([*updates, last_record or 0]) > gone_since + START_SLACK_SECONDS
 
 
 def _ps_date(text: str) -> float | None:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from usagetop.readers.base import Memory
 from usagetop.readers.command import Startups
 from usagetop.readers.harnesses.claude import settings
-from usagetop.readers.harnesses.claude.identity import Entry, is_local, is_outdated, whose_pid
+from usagetop.readers.harnesses.claude.identity import Entry, is_another_macs, is_local, is_outdated, whose_pid
 from usagetop.readers.harnesses.claude.origins import origin_of
 from usagetop.readers.io import processes
 from usagetop.readers.io.files import UNREADABLE, Remembered, explain, read_json
@@ -50,7 +50,7 @@ class Registry:
         previous, self._running = self._running, {}
         for entry in entries:
             if entry and only_session in (None, entry.session_id):
-                process = self._process_of(entry, previous)
+                process = self._process_of(entry, previous, sessions.get(entry.session_id), memory)
                 if not isinstance(process, Presence):
                     found[entry.session_id] = self._presence(entry, process, sessions, sources, memory)
                 elif found.get(entry.session_id, _ENDED) is _ENDED:  # a dead entry says nothing of another
@@ -84,13 +84,16 @@ class Registry:
                     entries.append(None)
         return entries
 
-    def _process_of(self, entry: Entry, previous: dict[_Identity, Running]) -> Running | Presence:
+    def _process_of(
+        self, entry: Entry, previous: dict[_Identity, Running], facts: Facts | None, memory: Memory
+    ) -> Running | Presence:
         """Its process, or else all that can be said without one."""
         if not is_local(entry):
             return _UNKNOWN
         mark = processes.start_mark(entry.pid)
+        last_record = facts.last if facts else None
         if mark is None or is_outdated(entry, mark):
-            return _ENDED
+            return _UNKNOWN if is_another_macs(entry, last_record, memory) else _ENDED
         identity = entry.pid, mark, str(entry.job_id)
         running = previous.get(identity)
         if running is None:
@@ -104,7 +107,9 @@ class Registry:
         owner = whose_pid(entry, mark, running.process.started)
         if owner == "its own":
             return running
-        return _ENDED if owner == "reused" else _UNKNOWN
+        if owner == "reused" and not is_another_macs(entry, last_record, memory, running.process.started):
+            return _ENDED
+        return _UNKNOWN
 
     def _presence(
         self, entry: Entry, running: Running, sessions: Mapping[str, Facts], sources: settings.Sources, memory: Memory
