@@ -88,10 +88,10 @@ class Dashboard(LiveApp, inherit_bindings=False):
             self.screen.detail = detail
 
     async def on_event(self, event: events.Event) -> None:
-        if isinstance(event, events.Key | events.Paste) and not event.is_forwarded:
-            if not self.screen_stack:  # typed after `q`
+        if isinstance(event, events.Key | events.Paste):
+            if not self.screen_stack:  # typed just before or after `q`
                 return
-            if isinstance(self.focused, TextBox) and await self.focused.take(event):
+            if not event.is_forwarded and isinstance(self.focused, TextBox) and await self.focused.take(event):
                 return
         await super().on_event(event)
 

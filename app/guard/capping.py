@@ -23,7 +23,6 @@ from usagetop.store.options import Options
 # A compaction leaves the opening prompt and a summary. With less room than this, the next one follows at once.
 _LEAST_ROOM = 20_000
 _SESSIONS_SHOWN = 10
-_KEPT_AFTER_UNDO = "A running session keeps the cap after an undo, until it is started again."
 _NO_COPY = "The file can hold API keys, so no copy of it is kept: only the values above, for an undo."
 
 
@@ -65,7 +64,7 @@ def _plan(target: Target, others: list[Target], options: Options, everywhere: bo
         file.history.exclusion = hidden
         lines.append(f"The file is listed in {hidden[0]}, so that it is not committed.")
     if reader.caps_in_place:
-        lines += [*_reach(target, others, cap, tokens, path), _KEPT_AFTER_UNDO]
+        lines += [*_reach(target, others, cap, tokens, path), _after_undo(target)]
         effect = "Running sessions take it up within seconds."
     else:
         effect = f"It takes a resume: a running {label} session does not take it up."
@@ -84,7 +83,7 @@ def _plan(target: Target, others: list[Target], options: Options, everywhere: bo
         snapshot_now(options)  # so that the rows remember the cap, should it leave the file again
         return f"Capped at {words.tokens(tokens)} {where}. {effect}{_backup_line(backup)}"
 
-    return Plan(lines, "Write it?", apply)
+    return Plan(lines, "Write it?", apply, title=f"Set a cap {where}?")
 
 
 def _checked_cap(target: Target, tokens: int) -> LastingCap:
@@ -153,6 +152,13 @@ def _change_line(keys: Sequence[str], old: object, new: object) -> str:
     return f"  {'.'.join(keys)}: {before} → {after}"
 
 
+def _after_undo(target: Target) -> str:
+    reader = target.subject.reader
+    if reader.caps_in_place and reader.configured_by_files:
+        return "A running session takes up an undo too."
+    return "A running session keeps the cap after an undo, until it is started again."
+
+
 def _backup_line(backup: str | None) -> str:
     return f"\nThe file as it was: {backup}" if backup else ""
 
@@ -191,9 +197,9 @@ def _plan_undo(target: Target, options: Options, everywhere: bool) -> Plan:
             is_left_behind = bool(file.history.made) and os.path.exists(file.path)  # others have written to it
             if file.history.exclusion and not is_left_behind:
                 exclusion.remove(*file.history.exclusion)
-        return f"Undone. {_KEPT_AFTER_UNDO}{backups}"
+        return f"Undone. {_after_undo(target)}{backups}"
 
-    return Plan([*lines, _KEPT_AFTER_UNDO], "Undo it?", apply)
+    return Plan([*lines, _after_undo(target)], "Undo it?", apply)
 
 
 def _restore(file: SettingsFile, replaced: Replaced) -> str:

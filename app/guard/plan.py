@@ -9,9 +9,12 @@ from usagetop.store.model.words import printable
 
 
 class Plan:
-    def __init__(self, lines: Iterable[str], question: str = "", apply: Callable[[], str] | None = None) -> None:
+    def __init__(
+        self, lines: Iterable[str], question: str = "", apply: Callable[[], str] | None = None, title: str = ""
+    ) -> None:
         self.lines = [printable(line) for line in lines]
         self.question = question
+        self.title = title  # for the dashboard, where it may differ from what was asked for
         self.apply = apply  # says what it did, or raises UserError; None if there is nothing to change
 
 

@@ -95,7 +95,7 @@ class ActingScreen(BaseScreen):
         title, yes = (f"Undo the cap {where}?", "Undo it") if undo else (f"Set a cap {where}?", "Write it")
         refusal = "Nothing was written"
         with self._refusing(refusal):  # it is also called from the box's own keys
-            await self._propose(title, plan, yes, refusal, others)
+            await self._propose(plan.title or title, plan, yes, refusal, others)
 
     async def _propose(
         self, title: str, plan: Plan, yes: str, refusal: str, others: Sequence[Answer] = (), grave: bool = False

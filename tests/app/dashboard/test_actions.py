@@ -228,3 +228,10 @@ async def test_the_demo_has_no_cap_to_undo_and_says_so():
             await user.sees("u Undo")
             await user.press("u")
             await user.is_told("nothing to undo")
+
+
+async def test_the_box_says_everywhere_if_the_harness_has_no_setting_for_a_project(home):
+    home.kimi().prompt().call()
+    async with dashboard() as user:
+        await user.press("C")
+        await user.sees("Set a cap everywhere?", "for this project alone", "takes up an undo too")

@@ -3,6 +3,7 @@
 import random
 
 import pytest
+from textual.events import Key
 
 from tests.support.pilot import dashboard
 
@@ -70,3 +71,12 @@ async def test_no_run_of_keys_breaks_it(seed):
         user.type_at_once(*["escape"] * 150, "L", *"/the end")
         await user.sees("/the end", "live")
         user.type_at_once("escape", "q", *"?jk")
+
+
+async def test_a_key_that_comes_back_unused_after_quitting_is_dropped(home):
+    home.claude().call()
+    async with dashboard() as user:
+        unused = Key("z", "z")
+        unused._set_forwarded()
+    await user.app.on_event(unused)
+    assert not user.app.screen_stack and user.app.failure is None
