@@ -101,7 +101,7 @@ def test_a_file_that_is_not_understood_is_left_alone(home, text):
 
 def test_a_change_between_the_plan_and_the_yes_is_noticed(home):
     path = saved(home, '{"a": 1}')
-    file = SettingsFile(str(path), "json", str(guard_folder()))
+    file = SettingsFile(str(path), "json", str(guard_folder()), may_be_copied=True)
     file.set(("b",), 2)
     path.write_text('{"a": 3}')
     with pytest.raises(UserError, match="meanwhile"):
