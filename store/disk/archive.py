@@ -24,6 +24,7 @@ FILE_NAME = "archive.sqlite"
 FORMAT_VERSION = 1
 SET_ASIDE = "archive.damaged-"
 _LOCK_SECONDS = 5
+_LOCKED = "another usagetop holds its lock"
 _SCHEMA = (
     "CREATE TABLE roots (id INTEGER PRIMARY KEY, harness TEXT, root TEXT, home TEXT, UNIQUE (harness, root))",
     """CREATE TABLE sources (id INTEGER PRIMARY KEY, root INTEGER, name INTEGER, path TEXT, session TEXT,
@@ -62,7 +63,18 @@ class Archive:
         self.trouble = ""
         self._database: sqlite3.Connection | None = None
         self._is_newer = False
+        self._lock_seconds: float = _LOCK_SECONDS
         self.set_aside: list[str] = []  # damaged archives
+
+    def wait_at_most(self, seconds: float) -> None:
+        """For another usagetop's lock."""
+        self._lock_seconds = min(seconds, _LOCK_SECONDS)
+        self._wait_for_lock(self._lock_seconds)
+
+    def try_again(self) -> None:
+        """After a trouble that may have passed."""
+        self.trouble = ""
+        self._wait_for_lock(self._lock_seconds)
 
     def roots(self) -> list[Root]:
         roots = [Root(*row) for row in self._select("SELECT id, harness, root, home FROM roots")]
@@ -143,6 +155,10 @@ class Archive:
                 self._database.close()
         self._database = None
 
+    def _wait_for_lock(self, seconds: float) -> None:
+        if self._database:
+            self._database.execute(f"PRAGMA busy_timeout = {round(seconds * 1000)}")
+
     def _select(self, query: str, *values: object) -> list[tuple]:  # type: ignore[type-arg]
         for _ in range(2):  # the second time, from what could be saved of a damaged one
             with self._guarded():
@@ -156,10 +172,10 @@ class Archive:
     def _writing(self) -> Iterator[sqlite3.Connection | None]:
         database = None
         for _ in range(2):
-            self.trouble = ""
             with self._guarded():
                 if connected := self._connect():
                     connected.execute("BEGIN IMMEDIATE")
+                    self.try_again()
                 database = connected
             if database or self.trouble:
                 break
@@ -176,12 +192,15 @@ class Archive:
         except (OSError, sqlite3.Error) as error:
             if isinstance(error, sqlite3.Error) and is_corrupt(error):
                 self._replace_damaged()
+            elif is_busy(error):
+                self.trouble = _LOCKED
+                self._wait_for_lock(0)  # once is enough
             else:
-                self.trouble = "another usagetop holds its lock" if is_busy(error) else explain(error)
+                self.trouble = explain(error)
 
     def _connect(self) -> sqlite3.Connection | None:
         if self._database is None and not self._is_newer:
-            self._database = database = connect_private(self.path, _LOCK_SECONDS)
+            self._database = database = connect_private(self.path, 0 if self.trouble == _LOCKED else self._lock_seconds)
             try:
                 self._is_newer = not _prepare(database)
             except sqlite3.Error:

@@ -54,6 +54,7 @@ class Cache:
         self.unsaved: dict[str, bytes] = {}
         self._unsaved_bytes = 0
         self._max_bytes = max_bytes
+        self._erasures = 0  # that it had had when it was opened
         self._database = self._open(may_rebuild=True) if folder else None
 
     def get(self, key: str) -> bytes | None:
@@ -89,6 +90,9 @@ class Cache:
     def save(self) -> None:
         if not self.unsaved:
             return
+        if self.path and self._was_erased():  # what is unsaved may be just what the user wanted gone
+            self._disconnect()
+            self.path, self._database = None, None
         database = self._database = self._database or self._open(may_rebuild=False)
         version, self._unsaved_bytes = code_version(), 0
         # In order, the small entries of one kind share pages, and are read together.
@@ -107,9 +111,10 @@ class Cache:
         """Leave nothing of what it held, also for another usagetop that has it open. Gives what went wrong."""
         self.unsaved = {}
         script = "PRAGMA secure_delete = ON; DELETE FROM items; VACUUM; PRAGMA wal_checkpoint(TRUNCATE)"
+        self._erasures += 1
         try:
             if self._database:
-                self._database.executescript(script)
+                self._database.executescript(f"PRAGMA user_version = {self._erasures}; {script}")
         except sqlite3.Error as error:
             return f"the cache says: {error}"
         return ""
@@ -118,6 +123,12 @@ class Cache:
         if self.path:
             self.save()
         self._disconnect()
+
+    def _was_erased(self) -> bool:
+        try:
+            return self._database is not None and _erasures_of(self._database) != self._erasures
+        except sqlite3.Error:
+            return False  # saving meets the same error, and deals with it
 
     def _shrink(self, database: sqlite3.Connection) -> None:
         """Drop the entries that were written longest ago. Their pages are used again."""
@@ -143,7 +154,9 @@ class Cache:
     def _open(self, may_rebuild: bool) -> sqlite3.Connection:
         if self.path:
             try:
-                return _connect(self.path)
+                database = _connect(self.path)
+                self._erasures = _erasures_of(database)
+                return database
             except (OSError, sqlite3.Error) as error:
                 if may_rebuild and is_corrupt(error):
                     self._remove_files()
@@ -161,6 +174,10 @@ class Cache:
         for suffix in SIDE_FILES:
             with suppress(OSError):
                 os.remove(f"{self.path}{suffix}")
+
+
+def _erasures_of(database: sqlite3.Connection) -> int:
+    return int(database.execute("PRAGMA user_version").fetchone()[0])
 
 
 def _select(database: sqlite3.Connection, names: list[bytes]) -> Iterable[tuple[bytes, int, bytes]]:

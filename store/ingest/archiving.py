@@ -19,6 +19,7 @@ from usagetop.store.ingest.headers import Header, header_of
 from usagetop.store.ingest.ledgers import Ledgers
 from usagetop.store.ingest.roots import Place, Roots
 
+_OWN_HOME = "~"  # the one that holds the archive, under whatever name it has now
 _BATCH_BYTES = 512 << 10
 _ROW_BYTES = 400
 _BYTES_AN_ENTRY = 20_000  # of records that take as long to read
@@ -93,11 +94,12 @@ class Archiving:
     def shown_roots(self) -> list[Root]:
         """Those that this run tries, and those of its homes that are gone, which nothing would find again."""
         roots = self._roots
+        homes = {*roots.homes, *map(self._lasting_home, roots.homes)}
         return [
             root
             for root in self.archive.roots()
             if root.harness in HARNESSES and roots.reads(root.harness)
-            if (root.harness, root.root) in roots.tried or (root.home in roots.homes and not may_exist(root.root))
+            if (root.harness, root.root) in roots.tried or (root.home in homes and not may_exist(root.root))
         ]
 
     def list_from(self, since: float) -> None:
@@ -107,6 +109,11 @@ class Archiving:
         for _, entries in self._listing:
             self._marks.update([(path, mark) for _, path, _, mark, _ in entries])
         self._marks.update({path: deposit.mark for path, deposit in self._waiting.items()})
+
+    def look_again(self, since: float) -> None:
+        if not self._waiting:  # or else the trouble stands until they are stored
+            self.archive.try_again()
+        self.list_from(since)
 
     def lacks(self, source: Source) -> bool:
         header = self._ledgers.headers.get(source.path)
@@ -185,9 +192,14 @@ class Archiving:
             damage=next((ledger.damage for ledger in ledgers if ledger.damage), ""),
             failure=next((ledger.failure for ledger in ledgers if ledger.failure), ""),
         )
-        return header_of(source, together, with_keys=False)
+        own_calls = sum(len(thread.calls) for each in ledgers if each.thread is first for thread in each.threads)
+        return replace(header_of(source, together, with_keys=False), calls=own_calls)
 
     def _home_of(self, place: Place) -> str:
         """Only a root inside a home is that home's."""
         home = self._roots.tried.get(place, "")
-        return home if place.root.startswith(os.path.join(home, "")) else ""
+        return self._lasting_home(home) if place.root.startswith(os.path.join(home, "")) else ""
+
+    def _lasting_home(self, home: str) -> str:
+        is_own = home == os.path.expanduser("~") and self.archive.path.startswith(os.path.join(home, ""))
+        return _OWN_HOME if is_own else home

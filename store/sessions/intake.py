@@ -147,7 +147,7 @@ class Intake:
 
     def look_at_archive(self) -> None:
         if self.archiving:
-            self.archiving.list_from(self.oldest)
+            self.archiving.look_again(self.oldest)
             self._unarchived.update(self.wanted.keys() - self._archived.keys())
             self._archive_moved = True
 

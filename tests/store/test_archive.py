@@ -369,3 +369,52 @@ def test_a_running_store_keeps_what_is_deleted_under_it(home, archive):
         assert shown() == [1007]
         session.path.write_bytes(records + encoded(session.reply(20)))
         assert shown() == [1027]
+
+
+def test_it_goes_with_its_home_to_another_name(home, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_DATA_HOME", str(home.path / "data"))
+    gone, _ = home.claude().call(5), home.claude().call(70)
+    assert tokens(home) == 75
+    gone.path.unlink()
+    moved = home.path.rename(tmp_path / "moved")
+    for name, value in {"HOME": moved, "USERPROFILE": moved, "XDG_DATA_HOME": moved / "data"}.items():
+        monkeypatch.setenv(name, str(value))
+    assert tokens(home) == tokens(home) == 75
+
+
+def test_a_fork_that_began_with_its_source_keeps_its_share(home):
+    source, fork = home.claude(), home.claude()
+    shared = source.reply(1000, id="msg_1")
+    source.add(shared).agent().call(20).call(20)
+    fork.add(shared | {"sessionId": fork.id}).call(7)
+    before = figures(home)
+    assert {row["key"]: row["tokens"] for row in before[0]} == {source.id: 1040, fork.id: 7}
+    shutil.rmtree(source.root)
+    delete_cache()
+    assert figures(home) == before
+
+
+def test_a_held_lock_is_waited_for_once_and_loses_nothing(home, archive, monkeypatch):
+    monkeypatch.setattr("usagetop.store.disk.archive._LOCK_SECONDS", 0.05)
+    session = home.claude().call(5)
+    assert tokens(home) == 5
+    session.call(70)
+    with closing(home.store(archive=str(archive.parent))) as store, closing(sqlite3.connect(archive)) as holder:
+        holder.execute("BEGIN IMMEDIATE")
+        assert "holds its lock" in store.snapshot().problems[0].message
+        assert store._archive._database.execute("PRAGMA busy_timeout").fetchone() == (0,)
+        holder.rollback()
+        store.sweep(time.time())
+        assert store.snapshot().problems == ()
+    session.path.unlink()
+    assert tokens(home) == 75
+
+
+def test_a_running_store_does_not_write_back_what_was_forgotten(home, archive):
+    session = home.claude(title="Secret merger").call(5)
+    cache = Path(os.environ["XDG_CACHE_HOME"], "usagetop")
+    with closing(home.store(cache, archive=str(archive.parent))) as store:
+        store.snapshot()
+        session.path.unlink()
+        home.run("forget", session.id, "--yes")
+    assert not holds("Secret merger")
