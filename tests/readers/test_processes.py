@@ -25,9 +25,9 @@ def test_no_cap_is_none_and_after_a_kill_unknown(home, agent):
     assert (row["state"], row["pid"], row["usageStats"]["launcher"]) == ("busy", process.pid, "claude-sr2")
     assert cap(row["usageStats"]) == ("none", None, 367_000)
     assert badges(row) == {"NOCAP": "critical", "CTX": "warn"}
-    assert row["alerts"][0]["action"].endswith(
-        f"cd /home/dev/shop && claude-sr2 --resume {session.id} --autocompact 200k"
-    )
+    assert row["alerts"][0]["action"] == f"Cap it in place: usagetop cap {session.id[:8]}"
+    resume = f"cd /home/dev/shop && claude-sr2 --resume {session.id} --autocompact 200k"
+    assert f'"{resume}"' in home.run("info", session.id, "--json").stdout
     process.kill()  # and not waited for: a zombie is dead too
     eventually(lambda: home.row(session)["state"] == "ended")
     row = home.row(session)
