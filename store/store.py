@@ -40,6 +40,7 @@ Progress = Callable[[float], None]  # is told the share that is read
 
 _SHARE_FOR_READING = 0.7  # of the time to a deadline; the rest is for adding up
 _PROGRESS_SECONDS = 0.05
+_HURRIED_LOCK_SECONDS = 0.1
 _ROWS_ALL_POLLED = 1000
 
 
@@ -92,6 +93,8 @@ class Store:
         """
         now, live, intake = time.time() if at is None else at, at is None, self._intake
         thresholds = self.options.thresholds
+        if self._archive and deadline < NEVER and not goes_on:
+            self._archive.wait_at_most(_HURRIED_LOCK_SECONDS)
         # Live, only a date that no wrong clock explains is left out. It moves by the hour, to spare the adding up.
         cutoff = (now + DAY) // HOUR * HOUR if live else now
         recipe = DayRecipe(
