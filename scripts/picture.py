@@ -29,7 +29,7 @@ def picture(lines: Sequence[Strip]) -> Image.Image:
                 draw.rectangle((x + left, y + top, x + right - 1, y + bottom - 1), ink)
             else:
                 draw.text((x, y), character, ink, fonts[bool(style.bold)])
-    return image.quantize(256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
+    return image.quantize(256, Image.Quantize.MEDIANCUT, dither=Image.Dither.NONE)
 
 
 def _colours(style: Style) -> tuple[str, str]:

@@ -59,8 +59,10 @@ def day_tokens(row: Row) -> str:
 
 
 def summed_cost(totals: Totals, amount: float) -> str:
-    partial = bool(totals.unknown or totals.unpriced or totals.stale or totals.floored)
-    return words.UNKNOWN if partial and not amount else words.dollars(amount, floor=partial)
+    has_unknowns = bool(totals.unknown or totals.unpriced or totals.stale)
+    if has_unknowns and not amount:
+        return words.UNKNOWN
+    return words.dollars(amount, floor=has_unknowns or bool(totals.floored))
 
 
 def summed(totals: Totals, amount: int, show: Callable[[int], str] = str) -> str:

@@ -134,3 +134,9 @@ async def test_sums_that_are_known_to_be_too_low_say_so(home):
         assert "≥$" in user.cursor
         assert re.search(r"≥\S+/h · ≥\S+ in 24 h at list price · ≥\S+ tokens", user.lines[1])
         await user.sees("turn ends")
+
+
+async def test_a_quiet_hour_of_a_session_with_a_floor_reads_the_same_in_the_header(home):
+    home.cline(ago=9000).prompt(ago=8000).call(100_000, ago=8000)
+    async with dashboard() as user:
+        assert "≥$0.00" in user.cursor and "≥$0.00/h" in user.lines[1]
