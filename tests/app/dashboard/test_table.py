@@ -242,3 +242,14 @@ async def test_a_line_that_comes_while_a_layout_is_pending_is_shown(home):
 def test_the_bars_and_the_cursor_stand_out_in_256_colours(name):
     grounds = [styles[""].bgcolor.downgrade(ColorSystem.EIGHT_BIT) for styles in LOOKS[name].styles.values()]
     assert len({ground.number for ground in grounds}) == 3
+
+
+@pytest.mark.parametrize(
+    ("title", "badges"), [("Work on orders", " +1 "), ("A long title " * 5, " +3 ")], ids=["short", "long"]
+)
+async def test_badges_take_the_room_that_the_names_leave(home, title, badges):
+    session = home.claude(title=title)
+    for _ in range(20):
+        session.call(300_000).agent().call()
+    async with dashboard("--at", "1s") as user:
+        assert badges in user.cursor

@@ -61,9 +61,11 @@ class Sheet:
             self._cells_of(item)
         indexes = [*range(_FIXED_COLUMNS), *range(_FIXED_COLUMNS + self._skipped, len(self.columns))]
         badges, name, *others = [self._slot(index) for index in indexes]
+        every_badge = badges.width
         badges = badges._replace(width=min(badges.width, max(_LEAST_BADGES_WIDTH, (width - 20) // 6)))
         name = name._replace(least=max(name.least or 0, min(width // 4, 30)))  # it outranks minor columns
         layout = lay_out([badges, name, *others], width, fill="SESSION", minor=None if self.scrolls else MINOR)
+        layout = _with_spare_room_for_badges(layout, every_badge, name.width)
         layout = Layout([place._replace(column=indexes[place.column]) for place in layout.places], layout.gap)
         if layout != self.layout:
             self.layout = layout
@@ -147,3 +149,13 @@ class Sheet:
         if title != self._arrangement.sort:
             return title, "dim"
         return title + ("↑" if self._arrangement.reverse else "↓"), "key"
+
+
+def _with_spare_room_for_badges(layout: Layout, badges_width: int, names_width: int) -> Layout:
+    """Badges are cut short only for the sake of names that need the room."""
+    if len(layout.places) < _FIXED_COLUMNS:
+        return layout
+    badges, name, *others = layout.places
+    moved = max(0, min(badges_width - badges.width, name.width - names_width))
+    widened, narrowed = badges._replace(width=badges.width + moved), name._replace(width=name.width - moved)
+    return Layout([widened, narrowed, *others], layout.gap)
