@@ -18,7 +18,6 @@ Moment = Annotated[datetime, Meta(tz=True)]
 NOTHING = Raw(b"null")
 NO_USAGE = "a reply has no usage that can be read"
 NO_TIME = "a call has no time"
-PERMISSION = "permission prompt"
 _MEDIA_CHARACTERS = 4000
 _MEDIA = rb'"(?:inlineData|image_url|imageUrl|binaryResultsForLlm)"|"type"\s*:\s*"image"'
 _MAX_PATH = 400

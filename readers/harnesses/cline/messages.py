@@ -12,7 +12,8 @@ from msgspec import Raw, Struct, field
 from usagetop.readers import conversation, titles
 from usagetop.readers.agent import new_thread
 from usagetop.readers.base import Source
-from usagetop.readers.conversation import NO_TIME, NO_USAGE, NOTHING, PERMISSION, Toolbox
+from usagetop.readers.conversation import NO_TIME, NO_USAGE, NOTHING, Toolbox
+from usagetop.readers.io.approvals import PROMPT
 from usagetop.readers.io.files import MALFORMED, UNREADABLE, decode_json, explain, read_json
 from usagetop.readers.ledger import Context, Gap, Ledger, Millis, Origin, Thread, Tokens, as_text
 
@@ -239,7 +240,7 @@ def _follow_status(thread: Thread, manifest: _Manifest) -> None:
         if thread.stalls and thread.stalls[-1].kind == "failed":
             thread.end_stall(last)
         if status == "pending":
-            thread.stall(last, "waiting", PERMISSION)
+            thread.stall(last, "waiting", PROMPT)
 
 
 def _beside(ledger: Ledger, path: str, shape: type[T]) -> T:

@@ -8,7 +8,8 @@ import msgspec
 from msgspec import Raw, Struct
 
 from usagetop.readers import conversation
-from usagetop.readers.conversation import NO_TIME, NO_USAGE, NOTHING, PERMISSION, Moment, Toolbox
+from usagetop.readers.conversation import NO_TIME, NO_USAGE, NOTHING, Moment, Toolbox
+from usagetop.readers.io.approvals import PROMPT
 from usagetop.readers.io.jsonl import LineLedger
 from usagetop.readers.ledger import Call, Gap, Thread, Tokens, as_text
 
@@ -151,7 +152,7 @@ class Events(LineLedger, kw_only=True):
                 self.copies_until = 0
                 self._event(self.thread_of(event.agent_id), event, time)
                 if self.requests:  # whichever thread asked, the session waits for its user, even between turns
-                    self.thread.stall(time, "waiting", PERMISSION)
+                    self.thread.stall(time, "waiting", PROMPT)
 
     def _copy(self, event: _Event) -> None:
         data, thread, time = event.data, self.thread, self.copies_until

@@ -15,8 +15,8 @@ from usagetop.readers import conversation, titles
 from usagetop.readers.agent import AgentReader, Identity, new_thread
 from usagetop.readers.base import Reading, Source
 from usagetop.readers.control import LastingCap, Refusal
-from usagetop.readers.conversation import PERMISSION
 from usagetop.readers.harnesses.kimi.wire import Wire
+from usagetop.readers.io.approvals import PROMPT
 from usagetop.readers.io.claims import Claim
 from usagetop.readers.io.files import UNREADABLE, explain, list_folder, read_json
 from usagetop.readers.io.settings import Settings, SettingsFile, Verdict
@@ -166,7 +166,7 @@ class KimiReader(AgentReader):
         """A subagent's question is in its own wire."""
         started = presence.process.started if presence.process else 0
         asked = [each.since for each in facts.approvable if each.since >= started and each.thread != facts.id]
-        return replace(presence, state="waiting", waiting_for=PERMISSION, since=min(asked)) if asked else presence
+        return replace(presence, state="waiting", waiting_for=PROMPT, since=min(asked)) if asked else presence
 
     def verdict(self, root: str, facts: Facts, settings: Settings) -> Verdict:
         source = os.path.join(root, _CONFIG)

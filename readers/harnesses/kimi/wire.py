@@ -8,7 +8,8 @@ from typing import Any, ClassVar
 from msgspec import Raw, Struct
 
 from usagetop.readers import conversation, titles
-from usagetop.readers.conversation import NO_TIME, NO_USAGE, NOTHING, PERMISSION, Toolbox
+from usagetop.readers.conversation import NO_TIME, NO_USAGE, NOTHING, Toolbox
+from usagetop.readers.io.approvals import PROMPT
 from usagetop.readers.io.jsonl import LineLedger
 from usagetop.readers.ledger import Call, Context, Gap, Millis, Thread, Tokens, as_text
 
@@ -206,7 +207,7 @@ class Wire(LineLedger, kw_only=True):
         thread, request = self.thread, str(record.id)
         if record.type == "interaction.request":
             self.questions.append(request)
-            thread.stall(time, "waiting", PERMISSION if record.kind == "approval" else "question")
+            thread.stall(time, "waiting", PROMPT if record.kind == "approval" else "question")
             thread.approvable_since = thread.approvable_since or time
         elif request in self.questions:
             self.questions.remove(request)
