@@ -49,13 +49,6 @@ class Prices:
             self._learn(news)
             self._remember()
 
-    def warm_up(self) -> None:
-        """Load the price list now, if it is sure to be needed."""
-        if not self._schedules:
-            from usagetop.store.pricing.listing import load
-
-            load()
-
     def rates(self, call: Call) -> Rates | None:
         try:
             schedule = self._schedules[call.priced_as or call.model, call.variant]

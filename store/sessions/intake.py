@@ -16,7 +16,7 @@ from usagetop.store.disk.archive import Archive
 from usagetop.store.disk.cache import Cache
 from usagetop.store.disk.deposit import span_of
 from usagetop.store.ingest.archiving import Archiving, is_archived
-from usagetop.store.ingest.headers import Header
+from usagetop.store.ingest.headers import Header, may_hold_any
 from usagetop.store.ingest.ledgers import OPEN_BYTES, Ledgers
 from usagetop.store.ingest.roots import Place, Roots
 from usagetop.store.ingest.sources import Sources
@@ -174,6 +174,24 @@ class Intake:
             originals = [ledger.thread for ledger in self._ledgers_of(session.originals)]
             foreign = {key for thread in originals for key in (*thread.calls, *thread.compactions)}
         return gather(session.id, ledgers, cutoff, foreign)
+
+    def may_hold(self, members: list[Member], keys: list[str]) -> bool:
+        """False only if none of them has any of these calls."""
+        headers = [member.header for member in members if member.header]
+        if any(header.calls and not header.keys for header in headers):
+            return True
+        if not keys or not may_hold_any(b"".join([header.keys for header in headers]), keys):
+            return False
+        # In a large session digests match by chance, which must not cost the memory of all its calls.
+        for member in members:
+            if member.header and may_hold_any(member.header.keys, keys):
+                ledger = self.ledgers.whole(member.source, self.reading)
+                if self.ledgers.headers[member.source.path] is not member.header:  # it had to be read again
+                    self._place(member.source)
+                    return True
+                if any(key in thread.calls for thread in ledger.threads for key in keys):
+                    return True
+        return False
 
     def unplaced(self) -> frozenset[Place]:
         """Where something unread may yet turn out to be a part of any session."""

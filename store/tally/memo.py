@@ -48,7 +48,7 @@ class Recipe(Struct, Generic[S], frozen=True, kw_only=True):
     def still_serves(self, sums: S) -> bool:
         return True
 
-    def grow(self, sums: S, session: Session, reader: Reader, prices: Prices) -> bool:
+    def grow(self, sums: S, session: Session, intake: Intake, prices: Prices) -> bool:
         """Add the session's growth to them. False, with the sums untouched, if they have to be made again."""
         return False
 
@@ -109,7 +109,7 @@ class Memo(Generic[S]):
         fingerprint = session.fingerprint()
         if sums.fingerprint != fingerprint:
             foreseen = sums.fingerprint + sum([growth.mark_shift for growth in session.growth])
-            if foreseen != fingerprint or not recipe.grow(sums, session, self._intake.reader(session), self._prices):
+            if foreseen != fingerprint or not recipe.grow(sums, session, self._intake, self._prices):
                 return False
             sums.fingerprint = fingerprint
             self._mark_unsaved(session, recipe)

@@ -12,10 +12,10 @@ from usagetop.readers.ledger import PlanLimit, Thread
 from usagetop.readers.presence import Approvable, Facts
 from usagetop.store.disk.volumes import KEPT_CALLS
 from usagetop.store.ingest.growth import Growth
-from usagetop.store.ingest.headers import may_hold_any
 from usagetop.store.model.rows import DAY, first_minute
 from usagetop.store.pricing.prices import Prices
 from usagetop.store.sessions.index import Session
+from usagetop.store.sessions.intake import Intake
 from usagetop.store.sessions.ownership import Family
 from usagetop.store.tally import context
 from usagetop.store.tally.memo import Recipe, Sums
@@ -83,8 +83,11 @@ class DayRecipe(Recipe[Tally], frozen=True, kw_only=True):
         tally.last_gap, tally.lost_keys = max(family.gaps, default=None), family.lost_keys
         return tally
 
-    def grow(self, sums: Tally, session: Session, reader: Reader, prices: Prices) -> bool:
-        if sums.is_patched or session.originals or not _only_adds(sums, session, reader):
+    def grow(self, sums: Tally, session: Session, intake: Intake, prices: Prices) -> bool:
+        if sums.is_patched or session.originals or not _only_adds(sums, session):
+            return False
+        reader = intake.reader(session)
+        if reader.repeats_calls and any(_may_repeat(growth, session, intake) for growth in session.growth):
             return False
         for growth in session.growth:
             for gain in growth.gains:
@@ -159,8 +162,8 @@ def _cause(main: Thread) -> Cause | None:
     return next((Cause(source, round(tokens)) for source, tokens in sums.items() if tokens >= 1), None)
 
 
-def _only_adds(tally: Tally, session: Session, reader: Reader) -> bool:
-    """Whether the growth leaves the owner of every other call, and what is unknown, as they are."""
+def _only_adds(tally: Tally, session: Session) -> bool:
+    """Whether the growth leaves the other threads, and what is unknown, as they are."""
     new_threads: set[str] = set()
     for growth in session.growth:
         ledger = growth.ledger
@@ -176,17 +179,12 @@ def _only_adds(tally: Tally, session: Session, reader: Reader) -> bool:
             if any(key in gain.calls or key in thread.compactions for key in tally.lost_keys):
                 return False
             new_threads.add(thread.id)
-        if reader.repeats_calls and _may_repeat(growth, session):
-            return False
     return True
 
 
-def _may_repeat(growth: Growth, session: Session) -> bool:
+def _may_repeat(growth: Growth, session: Session, intake: Intake) -> bool:
     keys = [key for gain in growth.gains for key in gain.calls]
     threads = growth.ledger.threads
     if len(threads) > 1 and any(sum(key in thread.calls for thread in threads) > 1 for key in keys):
         return True
-    others = [member.header for path, member in session.members.items() if member.header and path != growth.path]
-    if any(header.calls and not header.keys for header in others):
-        return True
-    return bool(keys and others) and may_hold_any(b"".join([header.keys for header in others]), keys)
+    return intake.may_hold([member for path, member in session.members.items() if path != growth.path], keys)

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.home import Home
+from usagetop.store.ingest import headers
 from usagetop.store.tally.session import DayRecipe
 
 _numbers = itertools.count()
@@ -82,6 +83,18 @@ def test_a_call_or_a_new_subagent_is_added_without_the_whole_sum(home, tmp_path,
         store.touch(str(each.path) for each in (main.call(7), agent.call(20), main.agent().call(300)))
         (after,) = store.snapshot().rows
     assert (after.stats.tokens24h - before.stats.tokens24h, after.stats.subagents24h) == (327, 2)
+
+
+def test_two_calls_whose_digests_match_by_chance_need_no_whole_sum(home, monkeypatch):
+    monkeypatch.setattr(headers, "crc32", lambda *_: 7)
+    main = home.claude().call(5)
+    agent = main.agent().call(3)
+    with closing(home.store()) as store:
+        (before,) = store.snapshot().rows
+        monkeypatch.setattr(DayRecipe, "make", None)
+        store.touch([str(agent.call(20).path)])
+        (after,) = store.snapshot().rows
+    assert after.stats.tokens24h - before.stats.tokens24h == 20
 
 
 def test_a_volume_that_the_cache_has_lost_is_read_again(home, tmp_path):
