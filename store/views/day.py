@@ -64,7 +64,7 @@ class DayView:
             changed = {*changed, *intake.index.sessions, *self._presences.living, *self.subjects}
         if only:
             changed = {key for key in changed if key[1] == only}
-        had_readings = changed & self._readings.keys()
+        had_readings = {} if is_afresh else {key: self._readings[key][1] for key in changed & self._readings.keys()}
         self._update(changed, tallies, now, live)
         found = (
             *problems.place_problems(intake, host),
@@ -73,7 +73,8 @@ class DayView:
             *problems.price_problems(self._board.unpriced, host),
         )
         own = {Place(key[0], subject.root) for key, subject in self.subjects.items()} if only else None
-        is_afresh |= not had_readings <= self._readings.keys()
+        for key, earlier in had_readings.items():
+            is_afresh |= key not in self._readings or not limits.follows_on(earlier, self._readings[key][1])
         news = self._readings.keys() if is_afresh else changed & self._readings.keys()
         self._plans.update([self._readings[key] for key in news], own or intake.roots.places, now, live, is_afresh)
         return Snapshot(

@@ -64,6 +64,12 @@ class Plans:
                 self._latest[key] = reading
 
 
+def follows_on(earlier: list[PlanLimit], later: list[PlanLimit]) -> bool:
+    """Whether a session has lost none of its readings but the oldest. A rewrite of its records can take any."""
+    oldest = min(map(_read_at, later), default=0)
+    return all(reading.read_at < oldest for reading in set(earlier).difference(later))
+
+
 def series_of(readings: Iterable[Readings], until: float, host: str) -> list[PlanSeries]:
     by_limit: dict[_LimitKey, list[PlanLimit]] = {}
     for place, own in readings:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from usagetop.readers.io import files
 import usagetop.readers
 import usagetop.store
 from tests.support.home import USAGETOP, linux_only
@@ -42,8 +43,8 @@ def test_a_repeat_opens_only_what_changed(home, tmp_path, monkeypatch):
     still, growing = home.claude().call(), home.claude().call()
     with closing(home.store(tmp_path)) as store:
         store.snapshot()
-    opened, real_open = [], os.open
-    monkeypatch.setattr(os, "open", lambda path, *rest: opened.append(path) or real_open(path, *rest))
+    opened, real_open = [], files._open_to_read
+    monkeypatch.setattr(files, "_open_to_read", lambda path: opened.append(path) or real_open(path))
     growing.call(7)
     with closing(home.store(tmp_path)) as store:
         assert sorted(row.stats.tokens24h for row in store.snapshot().rows) == [1000, 1007]
