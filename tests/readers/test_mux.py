@@ -335,7 +335,8 @@ def test_the_servers_own_word_ends_a_turn_and_without_a_lock_little_is_known(hom
     server = StandIn(spawn, home.path, name)
     assert states(cwd=str(home.path)) == ["busy", "idle"]
     os.utime(workspace.folder / "partial.json", (0, time.time() - 900))
-    assert states() == ["unknown", "idle"]
+    assert states(cwd=str(home.path)) == ["unknown", "idle"]
+    assert states(cwd="/on/another/machine") == ["unknown"] * 2
     lock(home, server.pid)
     home.write(".mux/extensionMetadata.json", {"workspaces": {"busy": {"streaming": False}}})
     assert [(each.state, each.process.shared) for each in runs.observe("busy", last=time.time())] == [("idle", True)]

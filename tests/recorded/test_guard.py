@@ -31,8 +31,10 @@ class Storms:
     def program(self, harness):
         return next(self._modules.glob(PROGRAMS[harness]))
 
-    def start(self, harness, *options, program=None):
-        program, flags = program or self.program(harness), CODEX_STORM if harness == "codex" else []
+    def start(self, harness, *options, program=None, flags=None):
+        program = program or self.program(harness)
+        if flags is None:
+            flags = CODEX_STORM if harness == "codex" else []
         argv = [sys.executable, SHARED / "tools/storm_agent.py", harness, program, self.home.path]
         self.started.append(self._spawn([*argv, *map(str, options), "--", *flags], stdout=subprocess.PIPE))
         return self.started[-1]

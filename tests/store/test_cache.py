@@ -12,10 +12,10 @@ from pathlib import Path
 
 import pytest
 
-from usagetop.readers.io import files
 import usagetop.readers
 import usagetop.store
 from tests.support.home import USAGETOP, linux_only
+from usagetop.readers.io import files
 from usagetop.store.disk.cache import Cache, code_version
 
 

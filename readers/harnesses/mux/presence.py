@@ -78,11 +78,12 @@ class Server:
 
 def _without_a_lock(folder: str, facts: Facts, is_running: bool) -> Presence:
     """Mux has quit, runs without its API server, or wrote these records on another machine."""
-    if not is_running and facts.cwd and os.path.isdir(facts.cwd):
+    is_here = bool(facts.cwd and os.path.isdir(facts.cwd))
+    if is_here and not is_running:
         return Presence("ended")
     if facts.working and (partial := stamp(os.path.join(folder, facts.id, PARTIAL_FILE))):
         return Presence("busy" if time.time() - partial[1] / 1e9 < _STALE_STREAM_SECONDS else "unknown")
-    return Presence("idle" if is_running and not facts.working else "unknown")
+    return Presence("idle" if is_here and not facts.working else "unknown")
 
 
 def cap_of(percent: object, window: int | None, path: str) -> Cap:
