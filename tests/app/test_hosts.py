@@ -38,7 +38,9 @@ def test_two_homes_are_two_hosts_with_exact_figures(home, hosts):
     figures = {row["host"]: row["usageStats"]["tokens24h"] for row in document["sessions"]}
     assert figures == {os.uname().nodename: 1, "build1": 300_025, "build2": 4000}
     assert ({limit["host"] for limit in document["limits"]}, document["problems"]) == ({"build2"}, [])
-    assert home.run("--once").stdout.split()[:3] == ["ALERTS", "SESSION", "HOST"]
+    printed = home.run("--once").stdout
+    assert printed.split()[:3] == ["ALERTS", "SESSION", "HOST"]
+    assert f"usagetop info {remote.id[:8]} --host build1" in printed
     assert home.stats(remote, "--at", "2h")["tokens24h"] == 5
     assert len(home.json("--host", "build2")["sessions"]) == 2
     by_host = home.json("report", "--by", "host", "--host", "build1", "--host", "build2")["rows"]

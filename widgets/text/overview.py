@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 from collections.abc import Sequence
 
 from usagetop.store.model import words
@@ -120,7 +121,9 @@ def snapshot_lines(snapshot: Snapshot, wide: bool, settings_path: str, width: in
     if rows and not snapshot.live:
         lines.append([(f"As of {words.clock(snapshot.now, '%Y-%m-%d %H:%M')}, from the records alone.", "dim")])
     if rows and rows[0].rank >= FLAGGED:
-        lines.append([("Why, and what to do: ", "dim"), (f"usagetop info {rows[0].short_id}", "")])
+        is_remote = any(host.name == rows[0].host for host in snapshot.hosts)
+        where = f" --host {shlex.quote(rows[0].host)}" if is_remote else ""
+        lines.append([("Why, and what to do: ", "dim"), (f"usagetop info {rows[0].short_id}{where}", "")])
     return lines
 
 
