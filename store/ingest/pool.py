@@ -34,9 +34,12 @@ class _Worker:
             return
         import subprocess
 
-        pipe = subprocess.PIPE
-        argv = [sys.executable, "-P", "-m", __name__]
-        process = self._process = subprocess.Popen(argv, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)
+        pipe, python, env = subprocess.PIPE, sys.executable, None
+        if sys.platform == "win32":
+            # A virtual environment's python.exe only starts the real one, which ending it can leave behind.
+            python, env = getattr(sys, "_base_executable", python), {**os.environ, "__PYVENV_LAUNCHER__": python}
+        argv = [python, "-P", "-m", __name__]
+        process = self._process = subprocess.Popen(argv, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, env=env)
         assert process.stdin and process.stdout
         self.jobs, self.results, self._pid = process.stdin, process.stdout, process.pid
 
