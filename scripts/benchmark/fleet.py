@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import statistics
 import subprocess
+import tempfile
 import time
 from collections.abc import Iterator
 from http.client import HTTPConnection
@@ -27,7 +28,8 @@ def _through_ssh(bench: Bench) -> Result:
     work, local = "A call on another host reaches the screen", bench.empty_home("viewer")
     if SSHD is None:
         return Result(work, "500 ms", "skipped: it needs sshd")
-    hosts = Hosts(local / "hosts", subprocess.Popen)
+    sockets = tempfile.TemporaryDirectory()  # a socket's path has to be short
+    hosts = Hosts(local / "hosts", subprocess.Popen, sockets.name)
     try:
         (local / "config.toml").write_text(hosts.settings)
         thread = many_sessions(hosts.homes["build1"].path, 20)[0]
@@ -37,6 +39,7 @@ def _through_ssh(bench: Bench) -> Result:
     finally:
         hosts.server.terminate()
         hosts.server.wait()
+        sockets.cleanup()
     measured = f"{statistics.median(delays) * 1000:.0f} ms, {max(delays) * 1000:.0f} ms at worst"
     return Result(work, "500 ms", measured, max(delays) < 0.5)
 

@@ -133,7 +133,8 @@ class Intake:
     def widen(self, also: Iterable[SessionKey] = ()) -> bool:
         """Want the older sources that the sessions hang from, and what only the archive has. True if there are any."""
         adding = []
-        for harness, whole in (*self.index.changed, *also) if self._older else ():
+        # A session that was just let go has changed too, and must not be fetched back.
+        for harness, whole in (*(self.index.changed & self.index.sessions.keys()), *also) if self._older else ():
             for name in (whole, whole[:8]):
                 paths = self._older.pop((harness, name), ())
                 adding += [self.sources.known[path] for path in paths if path in self.sources.known]

@@ -119,3 +119,13 @@ def test_rows_keep_their_order_as_single_ones_change(home):
             store.touch([str(sessions[number].call(1, 260_000 * (number % 2), out=9000).path)])
             with closing(home.store()) as fresh:
                 assert store.snapshot(now).rows == fresh.snapshot(now).rows
+
+
+def test_a_session_that_falls_out_of_the_day_is_let_go(home, monkeypatch):
+    home.claude().call(5)
+    with closing(home.store()) as store:
+        assert len(store.snapshot().rows) == 1
+        later = time.time() + 2 * 86400
+        monkeypatch.setattr(time, "time", lambda: later)
+        assert store.snapshot().rows == ()
+        assert not store._intake.wanted and not store._tallies.known
