@@ -16,8 +16,8 @@ from scripts.benchmark.screen import Screen
 from scripts.benchmark.snapshot import claude_sessions
 from tests.support.sshd import SSHD, Hosts
 
-# Stands in for ssh: it runs its last argument here.
-_NO_SSH = ["sh", "-c", 'for last; do :; done; exec sh -c "$last"', "ssh"]
+# Stands in for ssh: it runs its last argument here, with the one before it as $host.
+_NO_SSH = ["sh", "-c", 'for word; do export host="$last"; last="$word"; done; exec sh -c "$last"', "ssh"]
 
 
 def measure(bench: Bench) -> Iterator[Result]:
@@ -46,19 +46,19 @@ def _through_ssh(bench: Bench) -> Result:
 
 def _viewer(bench: Bench) -> Result:
     remote, local = bench.empty_home("remote"), bench.empty_home("viewer")
-    threads = many_sessions(remote, 100)
-    claude_sessions(bench, remote)
+    hosts = [f"build{number}" for number in range(50)]
+    threads = [many_sessions(remote / host, 100) for host in hosts]  # a home that they shared would count once
     values = {
-        "hosts": [f"build{number}" for number in range(50)],
+        "hosts": hosts,
         "ssh_command": _NO_SSH,
-        "remote_command": f"exec usagetop --home {remote}",
+        "remote_command": f"exec usagetop --home {remote}/$host",
     }
     settings = local / "config.toml"
     settings.write_text("".join(f"{key} = {json.dumps(value)}\n" for key, value in values.items()))
     with Screen(bench, local, "--config", str(settings)) as screen:
         screen.wait_for("5,000 sessions")
         screen.share_of_a_core(10)
-        share = screen.share_of_a_core(65, lambda step: threads[step % 100].call(time.time(), 10))
+        share = screen.share_of_a_core(65, lambda step: threads[step % 50][step // 50 % 100].call(time.time(), 10), 50)
         measured, met = f"{share:.1%}, {screen.megabytes:.0f} MB", share < 0.05 and screen.megabytes < 200
     return Result("Viewing 50 hosts of 100 sessions, each with a call a second", "5% of a core, 200 MB", measured, met)
 
